@@ -1,0 +1,42 @@
+"""Opening a file as text, and quoting it in messages."""
+
+import gzip
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TextIO
+
+
+@contextmanager
+def open_text(path: str, encoding: str | None) -> Iterator[TextIO]:
+    """Open a plain or gzipped file. Bytes that cannot be decoded raise ValueError."""
+    opener = gzip.open if path.lower().endswith(".gz") else open
+    codec = "utf-8-sig" if (encoding or "utf8").lower() in ("utf8", "utf-8") else encoding
+    try:
+        "".encode(codec or "")
+    except LookupError:
+        raise ValueError(f"--encoding {encoding!r} is unknown; try cp1252 or utf-16") from None
+    try:
+        with opener(path, "rt", encoding=codec) as file:
+            yield file
+    except UnicodeError:
+        raise ValueError(
+            f"not {encoding or 'UTF-8'} text; save it as UTF-8 text, "
+            "or name its encoding with --encoding (such as cp1252 or utf-16)"
+        ) from None
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(f"not a whole gzip file ({error}); fetch or compress it again") from None
+
+
+def shown(text: str) -> str:
+    """Quote text from a file so that it fits on one line of a message."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 20} more" if len(names) > 20 else ""
+    return ", ".join(map(shown, names[:20])) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
