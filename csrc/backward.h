@@ -1,0 +1,101 @@
+/* The backward recursion, which hands each tile to the outputs as it goes.
+ *
+ * It carries beta, the weights from all after an item, and the onward weights that beta was made
+ * from, which include the next observation. The onward weights are its boundary. */
+
+INLINE void end_sequences(shape s, const run *r, gauges *g, size_t step, vec *beta, vec *onward) {
+    EACH_VECTOR(s, u) {
+        mask closing = closing_lanes(s, r, step, u);
+        g->scale[u] = pick(closing, splat(1), g->scale[u]);
+        EACH_STATE(s, k) {
+            size_t at = k * VECTORS(s) + u, exponent = row_size(s) + at;
+            beta[at] = pick(closing, splat(1), beta[at]);
+            onward[at] = pick(closing, splat(0), onward[at]);
+            if (!s.is_wide) continue;
+            beta[exponent] = pick(closing, splat(0), beta[exponent]);
+            onward[exponent] = pick(closing, splat(MINUS_INFINITY), onward[exponent]);
+        }
+    }
+}
+
+INLINE void backward_steps(shape s, run *r, bool for_counts) {
+    vec few_beta[4 * FEW_STATES], few_onward[4 * FEW_STATES];
+    const scratch work = *r->work;
+    vec *beta = s.is_few ? few_beta : work.carried, *onward = s.is_few ? few_onward : work.weighted;
+    const double *factors = factor_plane(r);
+    gauges g = r->gauges;
+    if (s.is_few) copy_row(s, beta, work.carried), copy_row(s, onward, work.weighted);
+    reset_range(&g);
+    for (size_t step = r->steps; step-- > 0;) {
+        if (work.step_closes[step]) end_sequences(s, r, &g, step, beta, onward);
+        record_row(s, work.beta, step, beta);
+        if (for_counts) record_row(s, work.onward, step, onward);
+        sum_step(s, r, &g, BACKWARD, factors, step, beta, onward);
+    }
+    if (s.is_few) copy_row(s, work.carried, beta), copy_row(s, work.weighted, onward);
+    r->gauges = g;
+}
+
+/* Returns false if out of range, as do the next two. */
+static bool load_backward(run *r, const vec *logs) {
+    shape s = shape_of(r);
+    gauges *g = &r->gauges;
+    row_from_logs(r, logs, r->work->weighted);
+    reset_range(g);
+    g->scale[0] = g->scale[1] = splat(1);
+    note_inputs(s, g, r->work->weighted);
+    move(s, r, g, BACKWARD, r->work->weighted, r->work->carried);
+    return stayed_in_range(r, true);
+}
+
+static bool write_outputs(run *r, const hmmseg_backward_output *output) {
+    pad_plane(r, r->work->beta);
+    if (output->move_counts) pad_plane(r, r->work->onward);
+    if (!find_posterior(r, r->work->beta, output->move_counts != NULL)) return false;
+    if (output->posterior) scatter_plane(r, r->work->posterior, output->posterior);
+    if (output->mode.states) write_modes(r, output->mode);
+    if (output->confidence) write_confidence(r, output->chosen, output->confidence);
+    if (output->move_counts || output->emission_statistics) add_statistics(r, output);
+    return !output->gains || write_gains(r, output);
+}
+
+/* Goes back from `logs` over the first `n_tiles`, and leaves the result in work->boundary. */
+static bool pass_backward(run *r, const vec *logs, size_t n_tiles,
+                          const hmmseg_backward_output *output) {
+    bool for_counts = output && output->move_counts;
+    if (!load_backward(r, logs)) return false;
+    for (size_t tile = n_tiles; tile-- > 0;) {
+        seek_tile(r, tile);
+        if (r->is_wide) fill_scores(r, factor_plane(r));
+        WITH_ROUTE(r, s, backward_steps(s, r, for_counts))
+        if (!stayed_in_range(r, r->safe_tiles[tile])) return false;
+        if (output && !write_outputs(r, output)) return false;
+    }
+    logs_from_row(r, r->work->weighted, r->work->boundary);
+    return true;
+}
+
+/* Sums cannot be repaired afterwards, so each lane's boundary is found first, by a short pass over
+ * the start of the next stretch. The data there forget backward about as fast as they did forward.
+ * After NEVER_MET the outputs are void, but a call with `is_retry` starts from better boundaries. */
+static outcome run_backward(run *r, const hmmseg_backward_output *output, bool is_retry,
+                            const double *leave, double *previous_leave) {
+    vec *guess = r->work->guess, *boundary = r->work->boundary;
+    if (r->lanes == 1) {
+        guess = boundary;
+        set_lane(r, guess, 0, leave);
+    } else if (!is_retry) {
+        size_t warm_up = smaller(r->n_tiles, r->tiles_to_meet + r->tiles_to_meet / 4 + 1);
+        set_all_lanes(r, guess, NULL);
+        if (!pass_backward(r, guess, warm_up, NULL)) return OUT_OF_RANGE;
+        pass_along(r, BACKWARD, boundary, leave, guess);
+    }
+    if (!pass_backward(r, guess, r->n_tiles, output)) return OUT_OF_RANGE;
+    get_lane(r, boundary, 0, previous_leave);
+    if (r->lanes == 1) return DONE;
+
+    pass_along(r, BACKWARD, boundary, leave, boundary);
+    if (count_unmet_lanes(r, boundary, guess, SUM_TOLERANCE) == 0) return DONE;
+    memcpy(guess, boundary, 2 * r->n_states * sizeof(vec));
+    return NEVER_MET;
+}

@@ -1,0 +1,147 @@
+/* hmmseg: the recursions of a hidden Markov model, one block of data at a time.
+ *
+ * A block is a stretch of one or more sequences laid end to end. A kernel takes the boundary
+ * vectors at the block's edges and returns those that its neighbours need, so work can be resumed
+ * or spread over threads. Kernels never allocate, print or keep state.
+ *
+ * K is the number of states. Arrays are row-major and must not overlap. Logs are natural: -inf
+ * forbids a state or a move, and NaN and +inf are not allowed. */
+#ifndef HMMSEG_H
+#define HMMSEG_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Within these limits no size computed by a kernel overflows 64 bits. */
+#define HMMSEG_MAX_STATES 8192
+#define HMMSEG_MAX_COLUMNS 1048576
+#define HMMSEG_MAX_BLOCK 16777216
+
+/* What a kernel returns when every position can be reached. */
+#define HMMSEG_POSSIBLE (-1)
+
+/* ---- The transition operator ---- */
+
+typedef struct hmmseg_chain hmmseg_chain;
+
+typedef enum {
+    HMMSEG_SUM_PRODUCT, /* moves are probabilities whose rows sum to 1 */
+    HMMSEG_MAX_PLUS     /* moves are scores, rounded to multiples of 2^-36 like the start */
+} hmmseg_semiring;
+
+size_t hmmseg_chain_bytes(size_t n_states, hmmseg_semiring semiring, const double *moves);
+
+/* Lays a chain out in `memory`, which must outlive it. The chain is read-only from then on. */
+const hmmseg_chain *hmmseg_chain_init(void *memory, /* hmmseg_chain_bytes() */
+                                      size_t n_states, hmmseg_semiring semiring,
+                                      const double *log_start, /* [K] */
+                                      const double *moves);    /* [from][to] */
+
+/* ---- Where scores come from ---- */
+
+typedef enum { HMMSEG_SCORES, HMMSEG_TABLE, HMMSEG_GAUSSIAN } hmmseg_source_kind;
+
+typedef struct {
+    hmmseg_source_kind kind;
+    /* SCORES:   double [length][K], the log densities.
+     * TABLE:    uint8_t or int64_t [length], rows of the table; any other value reads the last.
+     * GAUSSIAN: double [length][width]; a NaN is missing. */
+    const void *data;
+    size_t symbol_bytes; /* TABLE: 1 or 8 */
+    size_t width;        /* TABLE: rows. GAUSSIAN: columns. */
+    /* TABLE:    [width][2K + 1]: the log densities, their largest, and exp of the differences.
+     * GAUSSIAN: [K][width][3]: a, b, c, for the sum over columns of c - ((x - a) * b)^2. */
+    const double *parameters;
+} hmmseg_source;
+
+typedef struct {
+    size_t length; /* at least 1 */
+    hmmseg_source source;
+    const int64_t *stops; /* where sequences end: strictly rising, in 1..length */
+    size_t n_stops;
+    /* [K] log weights of the first position's state, given all that came before it. NULL if a
+     * sequence starts here. */
+    const double *enter;
+    /* [K] log weights of the state just past the block, given all from there on. NULL if nothing
+     * is known of what follows. */
+    const double *leave;
+} hmmseg_block;
+
+/* ---- What comes out. Any pointer may be NULL unless it says otherwise. ---- */
+
+typedef struct {
+    void *states;       /* [length] */
+    size_t state_bytes; /* 1 or 4 */
+} hmmseg_path;
+
+typedef struct {
+    double *next_enter;      /* [K], required */
+    double *log_likelihoods; /* [n_stops + 1], required: of each sequence's part in the block */
+    double *filter;          /* [length][K] */
+} hmmseg_forward_output;
+
+typedef struct {
+    double *previous_leave; /* [K], required */
+    double *posterior;      /* [length][K] */
+    hmmseg_path mode;       /* the lowest state within 1e-12 of the most probable */
+
+    hmmseg_path chosen; /* an input: `confidence` [length] gets the posterior of these states */
+    double *confidence;
+
+    /* [length][K]: the weighted sum of log posterior, posterior and log density. A zero weight
+     * deletes its term. Log densities are relative to the best among possible states. */
+    double *gains;
+    double log_posterior_weight, posterior_weight, log_density_weight;
+
+    /* Expected counts, both or neither. Moves are those out of each position of the block. */
+    double *start_counts; /* [K] */
+    double *move_counts;  /* [from][to] */
+    /* TABLE:    [width][K] expected counts of each row.
+     * GAUSSIAN: [K][width][3] weight, mean, and sum of squared deviations from that mean. */
+    double *emission_statistics;
+} hmmseg_backward_output;
+
+/* ---- The kernels ---- */
+
+typedef enum { HMMSEG_FORWARD, HMMSEG_FORWARD_BACKWARD, HMMSEG_VITERBI } hmmseg_task;
+
+/* Each kernel takes O(length * moves allowed) time and `work` of work_bytes() bytes. It returns
+ * HMMSEG_POSSIBLE, or the first position that no path reaches. Then the log-likelihoods (-inf for
+ * that sequence) and next_enter still hold, and other outputs are unspecified. */
+typedef struct {
+    const char *name;
+    size_t (*work_bytes)(hmmseg_task task, const hmmseg_chain *chain, const hmmseg_block *block);
+
+    /* Sum-product, forward only or (with `backward`) both ways. Range is never lost: a stretch
+     * that would underflow is redone with a separate exponent for each state. */
+    int64_t (*sum_product)(const hmmseg_chain *chain, const hmmseg_block *block, void *work,
+                           const hmmseg_forward_output *forward,
+                           const hmmseg_backward_output *backward);
+
+    /* The best path, identical on every instruction set. At each step the best score among
+     * reachable states is taken out and the rest are rounded to multiples of 2^-36. Ties go to
+     * the lowest state, from the last position backward. The path continues into the best state
+     * of `leave`. Without path.states only next_enter is found, and the task is HMMSEG_FORWARD. */
+    int64_t (*max_plus)(const hmmseg_chain *chain, const hmmseg_block *block, void *work,
+                        double *next_enter, double *previous_leave, hmmseg_path path);
+} hmmseg_kernels;
+
+typedef enum { HMMSEG_SCALAR, HMMSEG_BASELINE, HMMSEG_AVX2, HMMSEG_AVX512 } hmmseg_isa;
+
+/* The kernels for `isa`, or NULL if this build or this processor lacks it. */
+const hmmseg_kernels *hmmseg_kernels_for(hmmseg_isa isa);
+
+/* Inverse-transform sampling: draws[t] is the number of entries of a row of `cumulative` that are
+ * at most uniforms[t], and less than n_outcomes. The row is rows[t], or the previous draw where
+ * rows[t] is negative, which walks a Markov chain. Every row so named must exist. */
+void hmmseg_draw(size_t length, size_t n_outcomes, const double *cumulative, /* [][n_outcomes] */
+                 const int32_t *rows, const double *uniforms, int32_t *draws);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,3 @@
+#define ISA 2
+#define KERNELS hmmseg_avx2_kernels
+#include "kernels.h"

@@ -1,0 +1,3 @@
+#define ISA 3
+#define KERNELS hmmseg_avx512_kernels
+#include "kernels.h"

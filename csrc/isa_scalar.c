@@ -1,0 +1,3 @@
+#define ISA 0
+#define KERNELS hmmseg_scalar_kernels
+#include "kernels.h"

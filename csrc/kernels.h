@@ -1,0 +1,27 @@
+/* The one kernel source. Each isa_*.c defines ISA and KERNELS and includes it. */
+#include "simd.h"
+
+#ifdef WIDTH
+#include "arena.h"
+#include "chain.h"
+
+/* Each of these builds on those before it. */
+#include "vecmath.h"
+#include "run.h"
+#include "plan.h"
+#include "source.h"
+#include "transition.h"
+#include "speculate.h"
+#include "max_plus.h"
+#include "sum_step.h"
+#include "posterior.h"
+#include "statistics.h"
+#include "forward.h"
+#include "backward.h"
+#include "sum_product.h"
+END_TARGET
+
+const hmmseg_kernels KERNELS = {ISA_NAME, work_bytes, sum_product, max_plus};
+#else
+const hmmseg_kernels KERNELS = {NULL, NULL, NULL, NULL};
+#endif

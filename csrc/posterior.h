@@ -1,0 +1,155 @@
+/* State probabilities of a tile from its forward and backward planes, and what is read off them. */
+
+/* Where the current tile's planes are. On the scaled route the tape holds the predicted weights
+ * and the densities; on the wide route it holds the two parts of the predicted weights. */
+INLINE double *predicted_plane(const run *r) {
+    return r->tape ? r->tape + r->tile * 2 * plane_size(r) : r->work->recorded;
+}
+
+INLINE double *factor_plane(const run *r) {
+    return r->tape && !r->is_wide ? predicted_plane(r) + plane_size(r) : r->work->scores;
+}
+
+/* Also leaves posterior / beta in work->outgoing, if `for_counts`. */
+INLINE bool find_posterior_scaled(shape s, const run *r, const double *beta, bool for_counts) {
+    const double *predicted = predicted_plane(r), *densities = factor_plane(r);
+    double *posterior = r->work->posterior, *outgoing = r->work->outgoing;
+    vec lowest = splat(1);
+    for (size_t i = 0, end = r->padded; i < end; i += LANES) {
+        vec sum[2] = {splat(0), splat(0)};
+        EACH_STATE(s, k) EACH_VECTOR(s, u) {
+            size_t at = k * PITCH + i + u * WIDTH;
+            vec alpha = load(predicted + at) * load(densities + at);
+            sum[u] = beta ? fmadd(alpha, load(beta + at), sum[u]) : sum[u] + alpha;
+        }
+        EACH_VECTOR(s, u) lowest = vmin(lowest, sum[u]), sum[u] = 1 / sum[u];
+        EACH_STATE(s, k) EACH_VECTOR(s, u) {
+            size_t at = k * PITCH + i + u * WIDTH;
+            vec alpha = load(predicted + at) * load(densities + at) * sum[u];
+            if (for_counts) store(outgoing + at, alpha);
+            store(posterior + at, vmin(beta ? alpha * load(beta + at) : alpha, splat(1)));
+        }
+    }
+    return !any(less(lowest, splat(LEAST_TRUSTED)));
+}
+
+/* A state's weight from all but the item's own observation. */
+INLINE wide context_weight(const run *r, const double *beta, size_t at) {
+    wide predicted = load_wide(r, predicted_plane(r), at);
+    if (!r->is_wide) predicted = widen(predicted.mantissa, predicted.exponent);
+    return beta ? wide_times(predicted, load_wide(r, beta, at)) : predicted;
+}
+
+/* Takes from each of work->scores the best among its item's possible states. */
+static void subtract_best_possible(const run *r, const double *beta) {
+    double *scores = r->work->scores;
+    EACH_ITEM_VECTOR(r, i) {
+        vec best = splat(-DBL_MAX);
+        for (size_t at = i; at < plane_size(r); at += PITCH) {
+            mask impossible = equal(context_weight(r, beta, at).mantissa, splat(0));
+            best = vmax(best, pick(impossible, best, load(scores + at)));
+        }
+        for (size_t at = i; at < plane_size(r); at += PITCH)
+            store(scores + at, vmin(load(scores + at) - best, splat(0)));
+    }
+}
+
+static void find_posterior_wide(const run *r, const double *beta) {
+    double *posterior = r->work->posterior, *exponents = r->work->outgoing;
+    subtract_best_possible(r, beta);
+    EACH_ITEM_VECTOR(r, i) {
+        vec top = splat(MINUS_INFINITY), sum = splat(DBL_MIN); /* never 0, even if impossible */
+        for (size_t at = i; at < plane_size(r); at += PITCH) {
+            wide weight = wide_times(context_weight(r, beta, at), wide_exp(load(r->work->scores + at)));
+            store(posterior + at, weight.mantissa);
+            store(exponents + at, weight.exponent);
+            top = vmax(top, weight.exponent);
+        }
+        for (size_t at = i; at < plane_size(r); at += PITCH) {
+            vec weight = narrow((wide){load(posterior + at), load(exponents + at)}, top);
+            store(posterior + at, weight);
+            sum += weight;
+        }
+        for (size_t at = i; at < plane_size(r); at += PITCH)
+            store(posterior + at, load(posterior + at) / sum);
+    }
+}
+
+/* Fills work->posterior, or with no `beta` the filter. False if out of range. */
+static bool find_posterior(const run *r, const double *beta, bool for_counts) {
+    if (r->is_wide) {
+        find_posterior_wide(r, beta);
+        return true;
+    }
+    if (!beta) WITH_STATES(r, s, true, false, return find_posterior_scaled(s, r, NULL, false))
+    if (for_counts) WITH_STATES(r, s, true, false, return find_posterior_scaled(s, r, beta, true))
+    WITH_STATES(r, s, true, false, return find_posterior_scaled(s, r, beta, false))
+}
+
+INLINE void find_modes(shape s, const run *r, double *modes) {
+    const double *posterior = r->work->posterior;
+    EACH_ITEM_VECTOR(r, i) {
+        vec best = splat(0), mode = splat(0);
+        EACH_STATE(s, k) best = vmax(best, load(posterior + k * PITCH + i));
+        for (size_t k = s.n_states; k-- > 0;)
+            mode = pick(less(load(posterior + k * PITCH + i), best - 1e-12), mode, splat((double)k));
+        store(modes + i, mode);
+    }
+}
+
+static void write_modes(const run *r, hmmseg_path path) {
+    WITH_STATES(r, s, true, false, find_modes(s, r, r->work->closed))
+    scatter_path(r, r->work->closed, path);
+}
+
+static void write_confidence(const run *r, hmmseg_path chosen, double *confidence) {
+    for (size_t i = 0; i < r->count; i++) {
+        size_t at = r->base + r->offsets[i];
+        size_t state = chosen.state_bytes == 1 ? ((const uint8_t *)chosen.states)[at]
+                                               : ((const uint32_t *)chosen.states)[at];
+        confidence[at] = state < r->n_states ? r->work->posterior[state * PITCH + i] : 0;
+    }
+}
+
+/* Takes log posteriors from the logs of their factors, so that underflow forbids no state.
+ * Leaves them in work->outgoing. False if out of range. */
+static bool find_log_posterior(const run *r) {
+    const scratch *work = r->work;
+    vec lowest = splat(1);
+    EACH_ITEM_VECTOR(r, i) {
+        vec top = splat(-DBL_MAX), top_posterior = splat(DBL_MIN);
+        for (size_t at = i; at < plane_size(r); at += PITCH) {
+            vec predicted = load(predicted_plane(r) + at);
+            vec log = wide_log(context_weight(r, work->beta, at)) + load(work->scores + at);
+            store(work->outgoing + at, log);
+            top = vmax(top, log);
+            top_posterior = vmax(top_posterior, load(work->posterior + at));
+            lowest = vmin(lowest, pick(equal(predicted, splat(0)), lowest, predicted));
+        }
+        vec log_top_posterior = vlog(top_posterior);
+        for (size_t at = i; at < plane_size(r); at += PITCH)
+            store(work->outgoing + at, (load(work->outgoing + at) - top) + log_top_posterior);
+    }
+    return !any(less(lowest, splat(2 * LEAST_LOADED)));
+}
+
+/* False if out of range. */
+static bool write_gains(const run *r, const hmmseg_backward_output *output) {
+    const scratch *work = r->work;
+    double on_log = output->log_posterior_weight, on_density = output->log_density_weight;
+    if (!r->is_wide && (on_log != 0 || on_density != 0)) {
+        fill_scores(r, work->scores);
+        subtract_best_possible(r, work->beta);
+    }
+    if (on_log != 0 && !find_log_posterior(r)) return false;
+    for (size_t k = 0; k < r->n_states; k++)
+        EACH_ITEM_VECTOR(r, i) {
+            size_t at = k * PITCH + i;
+            vec gain = output->posterior_weight * load(work->posterior + at);
+            if (on_log != 0) gain += on_log * load(work->outgoing + at);
+            if (on_density != 0) gain += on_density * load(work->scores + at);
+            store(work->outgoing + at, gain);
+        }
+    scatter_plane(r, work->outgoing, output->gains);
+    return true;
+}

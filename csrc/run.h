@@ -1,0 +1,248 @@
+/* How a kernel walks over a block.
+ *
+ * A run is a range of positions, cut into LANES equal stretches that advance side by side, or
+ * left as one stretch. It is taken a tile at a time. A tile has up to TILE items: item
+ * step * lanes + lane is that step of that stretch. A plane holds one number per state and item,
+ * as [K][PITCH], so all that is not a recursion is plain vector work over items, whatever K is.
+ * A row holds one number per state and lane, and is what a recursion carries from step to step. */
+
+#define LANES (2 * WIDTH) /* two vectors in flight hide each other's latency */
+#define TILE 256
+#define PITCH (TILE + 8) /* keeps the states of one item out of one another's cache sets */
+#define FEW_STATES 4     /* up to here K is a compile-time constant and rows live in registers */
+
+typedef struct {
+    size_t item, sequence;
+} mark;
+
+/* What sum-product carries besides its rows. */
+typedef struct {
+    vec scale[2];  /* applied at the next step */
+    vec offset[2]; /* with `shift`: the likelihood taken out is exp(offset) * 2^shift */
+    vec shift[2];
+    vec lowest_output, lowest_nonzero_input, lowest_peak;
+} gauges;
+
+/* Memory that is reused from tile to tile. Rows and planes have room for wide numbers. */
+typedef struct {
+    vec *carried, *weighted, *start, *boundary, *guess; /* rows */
+    double *product;                                    /* [chain pitch] */
+    double *scores, *recorded, *beta, *onward, *posterior, *outgoing; /* planes */
+    double *columns;                                    /* [source width][PITCH] */
+    double *peaks;  /* [TILE]: the log of what densities were divided by */
+    double *closes; /* [TILE]: 1 where an item is the last of its sequence, else 0 */
+    double *closed; /* [TILE]: the log-likelihood gathered when it closed */
+    bool *step_closes;
+    mark *marks;
+    const double **rows; /* [TILE] */
+} scratch;
+
+typedef struct {
+    const hmmseg_chain *chain;
+    const hmmseg_block *block;
+    scratch *work;
+    size_t n_states, first, length, n_tiles;
+    size_t lanes, stretch;
+    bool is_wide;
+
+    /* The current tile. Item i is at position base + offsets[i] of the block. Items from `count`
+     * to `padded` fill the last vectors; they repeat a real item. */
+    size_t tile, steps, count, padded, base, n_marks;
+    uint32_t *offsets;
+    size_t next_stop[LANES];
+    bool safe_densities; /* each is zero by the model, or SAFE_FACTOR of the largest or more */
+
+    gauges gauges;
+    double *tape;         /* per tile, the planes that the way back needs; may be NULL */
+    vec *checkpoints;     /* per tile, the row of logs at its end */
+    double *open_parts;   /* per tile and lane, the log-likelihood since a sequence last closed */
+    bool *safe_tiles;     /* per tile, safe_densities */
+    size_t tiles_to_meet; /* how long the lanes took to forget their guesses */
+    size_t impossible_at; /* SIZE_MAX if nowhere */
+} run;
+
+/* Passed by value to inlined code, so that each use is compiled for its own constants. */
+typedef struct {
+    size_t n_states;
+    bool is_few, has_lanes, is_wide;
+} shape;
+
+#define VECTORS(s) ((size_t)((s).has_lanes ? 2 : 1))
+#define EACH_VECTOR(s, u) for (size_t u = 0; u < VECTORS(s); u++)
+#define EACH_STATE(s, k) for (size_t k = 0; k < (s).n_states; k++)
+#define EACH_ITEM_VECTOR(r, i) for (size_t i = 0, end_ = (r)->padded; i < end_; i += WIDTH)
+
+/* Runs `statement` with `s` a shape, in which K is a constant if it is small. */
+#define WITH_STATES(r, s, lanes, wide_numbers, statement)                                   \
+    switch ((r)->n_states) {                                                                \
+    case 2: { const shape s = {2, true, lanes, wide_numbers}; statement; } break;           \
+    case 3: { const shape s = {3, true, lanes, wide_numbers}; statement; } break;           \
+    case 4: { const shape s = {4, true, lanes, wide_numbers}; statement; } break;           \
+    default: { const shape s = {(r)->n_states, false, lanes, wide_numbers}; statement; }    \
+    }
+
+/* The same for a recursion, which also needs to know the layout. */
+#define WITH_SHAPE(r, s, wide_numbers, statement)                                           \
+    if ((r)->lanes > 1) {                                                                   \
+        WITH_STATES(r, s, true, wide_numbers, statement)                                    \
+    } else {                                                                                \
+        WITH_STATES(r, s, false, wide_numbers, statement)                                   \
+    }
+
+INLINE shape shape_of(const run *r) { return (shape){r->n_states, false, r->lanes > 1, r->is_wide}; }
+
+INLINE size_t plane_size(const run *r) { return r->n_states * PITCH; }
+
+INLINE size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+
+/* ---- Rows: [K][VECTORS], then the exponents if wide. One stretch fills its whole vector. ---- */
+
+INLINE size_t row_size(shape s) { return s.n_states * VECTORS(s); }
+
+INLINE size_t n_parts(shape s) { return s.is_wide ? 2 : 1; }
+
+INLINE wide get_wide(shape s, const vec *row, size_t at) {
+    return (wide){row[at], row[row_size(s) + at]};
+}
+
+INLINE void put_wide(shape s, vec *row, size_t at, wide value) {
+    row[at] = value.mantissa;
+    row[row_size(s) + at] = value.exponent;
+}
+
+INLINE void copy_row(shape s, vec *to, const vec *from) {
+    for (size_t i = 0; i < n_parts(s) * row_size(s); i++) to[i] = from[i];
+}
+
+INLINE vec load_step(shape s, const double *items, size_t step, size_t u) {
+    return s.has_lanes ? load(items + step * LANES + u * WIDTH) : splat(items[step]);
+}
+
+INLINE void store_step(shape s, double *items, size_t step, size_t u, vec v) {
+    if (s.has_lanes) store(items + step * LANES + u * WIDTH, v);
+    else items[step] = ELEMENT(v, 0);
+}
+
+INLINE void record_row(shape s, double *plane, size_t step, const vec *row) {
+    for (size_t k = 0; k < n_parts(s) * s.n_states; k++)
+        EACH_VECTOR(s, u) store_step(s, plane + k * PITCH, step, u, row[k * VECTORS(s) + u]);
+}
+
+INLINE mask closing_lanes(shape s, const run *r, size_t step, size_t u) {
+    return less(splat(0), load_step(s, r->work->closes, step, u));
+}
+
+/* Puts the start law into the lanes of `row` whose sequences end at `step`. */
+INLINE void restart_lanes(shape s, const run *r, size_t step, vec *row) {
+    EACH_VECTOR(s, u) {
+        mask closing = closing_lanes(s, r, step, u);
+        for (size_t k = 0; k < n_parts(s) * s.n_states; k++) {
+            size_t at = k * VECTORS(s) + u;
+            row[at] = pick(closing, r->work->start[at], row[at]);
+        }
+    }
+}
+
+/* The best score among the states whose `log_weights` are not -inf. */
+INLINE vec best_reachable(shape s, const vec *log_weights, const double *scores, size_t step,
+                          size_t u) {
+    vec best = splat(MINUS_INFINITY);
+    EACH_STATE(s, k) {
+        vec weight = log_weights[k * VECTORS(s) + u];
+        best = vmax(best, pick(is_forbidden(weight), weight, load_step(s, scores + k * PITCH, step, u)));
+    }
+    return best;
+}
+
+/* A guess allows every state, so a lane that dies under one dies no later in truth: the least
+ * position noted by any pass is the true one. */
+OUTLINE void note_impossible(run *r, size_t step, size_t u, vec best) {
+    for (size_t i = 0; i < smaller(WIDTH, r->lanes); i++)
+        if (ELEMENT(best, i) == MINUS_INFINITY) {
+            size_t item = step * r->lanes + u * WIDTH + i;
+            r->impossible_at = smaller(r->impossible_at, r->base + r->offsets[item]);
+        }
+}
+
+/* ---- Planes ---- */
+
+INLINE wide load_wide(const run *r, const double *plane, size_t at) {
+    return (wide){load(plane + at), r->is_wide ? load(plane + plane_size(r) + at) : splat(0)};
+}
+
+/* Gives the padding of a plane that a recursion wrote the values of the last real item. */
+static void pad_plane(const run *r, double *plane) {
+    if (r->count == r->padded) return;
+    for (size_t k = 0; k < n_parts(shape_of(r)) * r->n_states; k++)
+        for (size_t i = r->count; i < r->padded; i++)
+            plane[k * PITCH + i] = plane[k * PITCH + r->count - 1];
+}
+
+INLINE void scatter_states(shape s, const run *r, const double *plane, double *table) {
+    for (size_t i = 0; i < r->count; i++) {
+        double *row = table + (r->base + r->offsets[i]) * s.n_states;
+        EACH_STATE(s, k) row[k] = plane[k * PITCH + i];
+    }
+}
+
+/* Writes a plane to the tile's rows of a [length][K] table. */
+static void scatter_plane(const run *r, const double *plane, double *table) {
+    WITH_STATES(r, s, false, false, scatter_states(s, r, plane, table))
+}
+
+static void scatter_path(const run *r, const double *states, hmmseg_path path) {
+    const uint32_t *offsets = r->offsets;
+    size_t count = r->count;
+    if (path.state_bytes == 1) {
+        int8_t *to = (int8_t *)path.states + r->base;
+        for (size_t i = 0; i < count; i++) to[offsets[i]] = (int8_t)states[i];
+    } else {
+        int32_t *to = (int32_t *)path.states + r->base;
+        for (size_t i = 0; i < count; i++) to[offsets[i]] = (int32_t)states[i];
+    }
+}
+
+/* ---- Moving about ---- */
+
+static void set_lanes(run *r, size_t lanes) {
+    r->lanes = lanes;
+    r->stretch = r->length / lanes;
+    for (size_t i = 0; i < smaller(TILE, r->length); i++)
+        r->offsets[i] = (uint32_t)(lanes == 1 ? i : i % LANES * r->stretch + i / LANES);
+}
+
+INLINE size_t steps_per_tile(const run *r) { return r->lanes > 1 ? TILE / LANES : TILE; }
+
+/* Lists the tile's items whose position plus `shift` is a stop, and returns how many they are. */
+static size_t find_marks(run *r, size_t shift) {
+    const int64_t *stops = r->block->stops;
+    size_t n_stops = r->block->n_stops, n_marks = 0;
+    if (n_stops == 0 || (size_t)stops[0] >= r->base + r->offsets[r->count - 1] + shift + 1) return 0;
+    for (size_t lane = 0; lane < r->lanes; lane++) {
+        size_t from = r->base + lane * r->stretch + shift, next = r->next_stop[lane];
+        while (next > 0 && (size_t)stops[next - 1] >= from) next--;
+        while (next < n_stops && (size_t)stops[next] < from) next++;
+        r->next_stop[lane] = next;
+        for (; next < n_stops && (size_t)stops[next] < from + r->steps; next++)
+            r->work->marks[n_marks++] = (mark){((size_t)stops[next] - from) * r->lanes + lane, next};
+    }
+    return n_marks;
+}
+
+static void seek_tile(run *r, size_t tile) {
+    scratch *work = r->work;
+    size_t done = tile * steps_per_tile(r);
+    r->tile = tile;
+    r->base = r->first + done;
+    r->steps = smaller(steps_per_tile(r), r->stretch - done);
+    r->count = r->steps * r->lanes;
+    r->padded = round_up(r->count, LANES);
+    r->n_marks = find_marks(r, 1);
+    memset(work->step_closes, 0, TILE * sizeof *work->step_closes);
+    if (r->n_marks) memset(work->closes, 0, r->count * sizeof *work->closes);
+    for (size_t m = 0; m < r->n_marks; m++) {
+        size_t item = work->marks[m].item;
+        work->closes[item] = 1;
+        work->step_closes[r->lanes > 1 ? item / LANES : item] = true;
+    }
+}

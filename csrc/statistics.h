@@ -1,0 +1,159 @@
+/* Expected counts and moments: what the E-step of EM adds up, tile by tile. */
+
+#define SOURCES_AT_ONCE 4
+#define TARGETS_AT_ONCE 3 /* twelve sums and their operands fill sixteen registers */
+
+static void clear_statistics(const run *r, const hmmseg_backward_output *output) {
+    const hmmseg_source *source = &r->block->source;
+    size_t n_states = r->n_states, per_state = source->width * (source->kind == HMMSEG_TABLE ? 1 : 3);
+    if (output->move_counts) {
+        memset(output->start_counts, 0, n_states * sizeof(double));
+        memset(output->move_counts, 0, n_states * n_states * sizeof(double));
+    }
+    if (output->emission_statistics)
+        memset(output->emission_statistics, 0, n_states * per_state * sizeof(double));
+}
+
+/* The expected number of moves i to j is P[i][j] times the sum over items of outgoing[i] and
+ * onward[j]. This does that for a panel of pairs. */
+INLINE void count_panel(const run *r, size_t n_sources, size_t n_targets, size_t i, size_t j,
+                        double *counts) {
+    const double *outgoing = r->work->outgoing + i * PITCH, *onward = r->work->onward + j * PITCH;
+    vec sums[SOURCES_AT_ONCE][TARGETS_AT_ONCE];
+    for (size_t a = 0; a < n_sources; a++)
+        for (size_t b = 0; b < n_targets; b++) sums[a][b] = splat(0);
+    EACH_ITEM_VECTOR(r, item)
+        for (size_t a = 0; a < n_sources; a++)
+            for (size_t b = 0; b < n_targets; b++)
+                sums[a][b] = fmadd(load(outgoing + a * PITCH + item), load(onward + b * PITCH + item),
+                                   sums[a][b]);
+    const double *moves = r->chain->moves[BACKWARD].dense + i * r->chain->pitch + j;
+    counts += i * r->n_states + j;
+    for (size_t a = 0; a < n_sources; a++)
+        for (size_t b = 0; b < n_targets; b++)
+            counts[a * r->n_states + b] += total(sums[a][b]) * moves[a * r->chain->pitch + b];
+}
+
+INLINE void count_sources(const run *r, size_t n_sources, size_t i, double *counts) {
+    size_t j = 0, n_states = r->n_states;
+    /* Two panels of two beat one of three and one of one. */
+    for (; j + TARGETS_AT_ONCE <= n_states && j + 4 != n_states; j += TARGETS_AT_ONCE)
+        count_panel(r, n_sources, TARGETS_AT_ONCE, i, j, counts);
+    for (; j + 2 <= n_states; j += 2) count_panel(r, n_sources, 2, i, j, counts);
+    if (j < n_states) count_panel(r, n_sources, 1, i, j, counts);
+}
+
+static void count_moves_scaled(const run *r, double *counts) {
+    const move_table *moves = &r->chain->moves[BACKWARD];
+    size_t i = 0, n_states = r->n_states;
+    if (is_sparse(r->chain, true)) {
+        for (; i < n_states; i++)
+            for (size_t e = moves->first[i]; e < moves->first[i + 1]; e++)
+                count_panel(r, 1, 1, i, (size_t)moves->inputs[e], counts);
+        return;
+    }
+    for (; i + SOURCES_AT_ONCE <= n_states; i += SOURCES_AT_ONCE)
+        count_sources(r, SOURCES_AT_ONCE, i, counts);
+    for (; i + 2 <= n_states; i += 2) count_sources(r, 2, i, counts);
+    if (i < n_states) count_sources(r, 1, i, counts);
+}
+
+static void count_moves_wide(const run *r, double *counts) {
+    const move_table *moves = &r->chain->moves[BACKWARD];
+    const scratch *work = r->work;
+    for (size_t i = 0; i < r->n_states; i++) {
+        const double *beta = work->beta + i * PITCH;
+        EACH_ITEM_VECTOR(r, item) {
+            vec posterior = load(work->posterior + i * PITCH + item);
+            store(work->outgoing + item, posterior / vmax(load(beta + item), splat(1)));
+        }
+        for (size_t e = moves->first[i]; e < moves->first[i + 1]; e++) {
+            size_t j = (size_t)moves->inputs[e];
+            vec sum = splat(0), lifted_move = splat(moves->values[e] * HEADROOM_FACTOR);
+            EACH_ITEM_VECTOR(r, item) {
+                wide onward = load_wide(r, work->onward, j * PITCH + item);
+                vec exponent = onward.exponent - at_least_finite(load_wide(r, beta, item).exponent);
+                vec share = onward.mantissa * lifted_move * power_of_two(exponent - HEADROOM);
+                sum = fmadd(load(work->outgoing + item), share, sum);
+            }
+            counts[i * r->n_states + j] += total(sum);
+        }
+    }
+}
+
+static void count_starts(run *r, double *counts) {
+    size_t n_starts = find_marks(r, 0);
+    if (r->base == 0 && !r->block->enter) r->work->marks[n_starts++].item = 0;
+    for (size_t m = 0; m < n_starts; m++)
+        for (size_t k = 0; k < r->n_states; k++)
+            counts[k] += r->work->posterior[k * PITCH + r->work->marks[m].item];
+}
+
+INLINE void count_symbols(shape s, const run *r, double *counts) {
+    const hmmseg_source source = r->block->source;
+    const double *posterior = r->work->posterior;
+    for (size_t i = 0; i < r->count; i++) {
+        double *row = counts + symbol_at(&source, r->base + r->offsets[i]) * s.n_states;
+        EACH_STATE(s, k) row[k] += posterior[k * PITCH + i];
+    }
+}
+
+/* Merges a tile into running moments. Deviations are taken from the tile's own mean, so nothing
+ * cancels however far the data are from 0 or from the model. */
+INLINE void add_moments(const run *r, const double *x, const double *weights, bool has_missing,
+                        double *moments) {
+    vec weight[2] = {splat(0), splat(0)}, sum[2] = {splat(0), splat(0)};
+    for (size_t i = 0, end = r->padded; i < end; i += LANES)
+        for (size_t u = 0; u < 2; u++) {
+            vec value = load(x + i + u * WIDTH), w = load(weights + i + u * WIDTH);
+            mask present = equal(value, value);
+            weight[u] += has_missing ? pick(present, w, splat(0)) : w;
+            sum[u] += has_missing ? pick(present, w * value, splat(0)) : w * value;
+        }
+    double added = total(weight[0] + weight[1]);
+    /* A weight this small has lost digits in its products with the data. */
+    if (!(added >= LEAST_TRUSTED)) return;
+    double mean = total(sum[0] + sum[1]) / added;
+
+    vec squares[2] = {splat(0), splat(0)};
+    for (size_t i = 0, end = r->padded; i < end; i += LANES)
+        for (size_t u = 0; u < 2; u++) {
+            vec value = load(x + i + u * WIDTH), deviation = value - mean;
+            if (has_missing) deviation = pick(equal(value, value), deviation, splat(0));
+            squares[u] += load(weights + i + u * WIDTH) * deviation * deviation;
+        }
+    double before = moments[0], merged = before + added, shift = mean - moments[1];
+    double share = added / merged;
+    moments[0] = merged;
+    moments[1] = share < 0.5 ? moments[1] + shift * share : mean - shift * (before / merged);
+    moments[2] += total(squares[0] + squares[1]) + before * share * shift * shift;
+}
+
+static void add_gaussian_moments(const run *r, double *moments) {
+    size_t width = r->block->source.width;
+    load_columns(r);
+    for (size_t c = 0; c < width; c++) {
+        const double *x = r->work->columns + c * PITCH;
+        bool has_missing = false;
+        EACH_ITEM_VECTOR(r, i) has_missing |= any(is_forbidden(vmax(load(x + i), splat(MINUS_INFINITY))));
+        for (size_t k = 0; k < r->n_states; k++) {
+            const double *weights = r->work->posterior + k * PITCH;
+            if (has_missing) add_moments(r, x, weights, true, moments + 3 * (k * width + c));
+            else add_moments(r, x, weights, false, moments + 3 * (k * width + c));
+        }
+    }
+}
+
+static void add_statistics(run *r, const hmmseg_backward_output *output) {
+    for (size_t i = r->count; i < r->padded; i++)
+        for (size_t k = 0; k < r->n_states; k++)
+            r->work->posterior[k * PITCH + i] = r->work->outgoing[k * PITCH + i] = 0;
+    if (output->move_counts) {
+        count_starts(r, output->start_counts);
+        if (r->is_wide) count_moves_wide(r, output->move_counts);
+        else count_moves_scaled(r, output->move_counts);
+    }
+    if (!output->emission_statistics) return;
+    if (r->block->source.kind == HMMSEG_GAUSSIAN) add_gaussian_moments(r, output->emission_statistics);
+    else WITH_STATES(r, s, false, false, count_symbols(s, r, output->emission_statistics))
+}

@@ -1,0 +1,120 @@
+/* One step of the chain: out[o] is the sum, or the maximum, over i of in[i] with the move i to o. */
+
+#define OUTPUTS_AT_ONCE 4 /* with two vectors each, enough sums in flight to keep a core busy */
+#define VECTORS_AT_ONCE 8
+
+INLINE vec combine(hmmseg_semiring semiring, vec in, vec move) {
+    return semiring == HMMSEG_MAX_PLUS ? in + move : in * move;
+}
+
+INLINE vec accumulate(hmmseg_semiring semiring, vec sum, vec in, vec move) {
+    return semiring == HMMSEG_MAX_PLUS ? vmax(sum, in + move) : fmadd(in, move, sum);
+}
+
+/* `count` outputs, in every lane: a panel of a matrix product. */
+INLINE void step_outputs(shape s, hmmseg_semiring semiring, size_t count, const double *moves,
+                         size_t pitch, const vec *in, vec *out) {
+    vec sums[OUTPUTS_AT_ONCE][2];
+    for (size_t o = 0; o < count; o++)
+        EACH_VECTOR(s, u) sums[o][u] = combine(semiring, in[u], splat(moves[o * pitch]));
+    for (size_t i = 1; i < s.n_states; i++)
+        for (size_t o = 0; o < count; o++) {
+            vec move = splat(moves[o * pitch + i]);
+            EACH_VECTOR(s, u)
+                sums[o][u] = accumulate(semiring, sums[o][u], in[i * VECTORS(s) + u], move);
+        }
+    for (size_t o = 0; o < count; o++) EACH_VECTOR(s, u) out[o * VECTORS(s) + u] = sums[o][u];
+}
+
+INLINE void step_across_lanes(shape s, hmmseg_semiring semiring, const double *moves, size_t pitch,
+                              const vec *in, vec *out) {
+    size_t left = s.n_states;
+    for (; left >= OUTPUTS_AT_ONCE; left -= OUTPUTS_AT_ONCE) {
+        step_outputs(s, semiring, OUTPUTS_AT_ONCE, moves, pitch, in, out);
+        moves += OUTPUTS_AT_ONCE * pitch;
+        out += OUTPUTS_AT_ONCE * VECTORS(s);
+    }
+    if (left == 3) step_outputs(s, semiring, 3, moves, pitch, in, out);
+    if (left == 2) step_outputs(s, semiring, 2, moves, pitch, in, out);
+    if (left == 1) step_outputs(s, semiring, 1, moves, pitch, in, out);
+}
+
+/* `count` vectors of neighbouring outputs of a single stretch; `moves` is [i][pitch]. */
+INLINE size_t step_vectors(shape s, hmmseg_semiring semiring, size_t count, const double *moves,
+                           size_t pitch, const vec *in, double *out) {
+    vec sums[VECTORS_AT_ONCE];
+    for (size_t v = 0; v < count; v++) sums[v] = combine(semiring, in[0], load(moves + v * WIDTH));
+    for (size_t i = 1; i < s.n_states; i++)
+        for (size_t v = 0; v < count; v++)
+            sums[v] = accumulate(semiring, sums[v], in[i], load(moves + i * pitch + v * WIDTH));
+    for (size_t v = 0; v < count; v++) store(out + v * WIDTH, sums[v]);
+    return count * WIDTH;
+}
+
+INLINE void step_across_states(shape s, hmmseg_semiring semiring, const double *moves, size_t pitch,
+                               const vec *in, double *product, vec *out) {
+    size_t o = 0, end = round_up(s.n_states, WIDTH);
+    while (end - o >= VECTORS_AT_ONCE * WIDTH)
+        o += step_vectors(s, semiring, VECTORS_AT_ONCE, moves + o, pitch, in, product + o);
+    if (end - o >= 4 * WIDTH) o += step_vectors(s, semiring, 4, moves + o, pitch, in, product + o);
+    if (end - o >= 2 * WIDTH) o += step_vectors(s, semiring, 2, moves + o, pitch, in, product + o);
+    if (end > o) step_vectors(s, semiring, 1, moves + o, pitch, in, product + o);
+    EACH_STATE(s, k) out[k] = splat(product[k]);
+}
+
+INLINE void step_along_edges(shape s, hmmseg_semiring semiring, const move_table *moves,
+                             const vec *in, vec *out) {
+    EACH_STATE(s, o) {
+        vec sums[2];
+        EACH_VECTOR(s, u) sums[u] = splat(semiring == HMMSEG_MAX_PLUS ? MINUS_INFINITY : 0);
+        for (size_t e = moves->first[o]; e < moves->first[o + 1]; e++) {
+            const vec *from = in + (size_t)moves->inputs[e] * VECTORS(s);
+            EACH_VECTOR(s, u) sums[u] = accumulate(semiring, sums[u], from[u], splat(moves->values[e]));
+        }
+        EACH_VECTOR(s, u) out[o * VECTORS(s) + u] = sums[u];
+    }
+}
+
+/* Whether following the edges is less work than the dense product. */
+INLINE bool is_sparse(const hmmseg_chain *chain, bool has_lanes) {
+    return chain->n_edges * (has_lanes ? 3 : 3 * WIDTH) < chain->n_states * chain->n_states;
+}
+
+INLINE void step_chain(shape s, hmmseg_semiring semiring, const run *r, int direction,
+                       const vec *in, vec *out) {
+    const hmmseg_chain *chain = r->chain;
+    const move_table *moves = &chain->moves[direction];
+    if (s.is_few) step_across_lanes(s, semiring, moves->dense, chain->pitch, in, out);
+    else if (is_sparse(chain, s.has_lanes)) step_along_edges(s, semiring, moves, in, out);
+    else if (s.has_lanes) step_across_lanes(s, semiring, moves->dense, chain->pitch, in, out);
+    else step_across_states(s, semiring, chain->moves[!direction].dense, chain->pitch, in,
+                            r->work->product, out);
+}
+
+/* Lifting both a move and its input by 2^HEADROOM lets every move down to the least subnormal
+ * count in full, and drops only inputs too small to matter beside the largest. */
+#define HEADROOM 500
+#define HEADROOM_FACTOR 0x1p500
+
+INLINE void step_chain_wide(shape s, const move_table *moves, const vec *in, vec *out) {
+    EACH_STATE(s, o) {
+        size_t first = moves->first[o], end = moves->first[o + 1];
+        vec top[2], sums[2];
+        EACH_VECTOR(s, u) top[u] = splat(MINUS_INFINITY), sums[u] = splat(0);
+        for (size_t e = first; e < end; e++)
+            EACH_VECTOR(s, u) {
+                wide from = get_wide(s, in, (size_t)moves->inputs[e] * VECTORS(s) + u);
+                top[u] = vmax(top[u], from.exponent);
+            }
+        for (size_t e = first; e < end; e++)
+            EACH_VECTOR(s, u) {
+                wide from = get_wide(s, in, (size_t)moves->inputs[e] * VECTORS(s) + u);
+                sums[u] = fmadd(from.mantissa * (moves->values[e] * HEADROOM_FACTOR),
+                                power_of_two(from.exponent - top[u] + HEADROOM), sums[u]);
+            }
+        EACH_VECTOR(s, u) {
+            wide sum = widen(sums[u], splat(-2 * HEADROOM));
+            put_wide(s, out, o * VECTORS(s) + u, (wide){sum.mantissa, sum.exponent + top[u]});
+        }
+    }
+}
