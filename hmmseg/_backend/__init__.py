@@ -1,0 +1,1 @@
+"""The kernel protocol, its two implementations, and the driver that runs either."""

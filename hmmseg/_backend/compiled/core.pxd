@@ -1,0 +1,92 @@
+# The declarations of hmmseg.h, which gives their contracts.
+
+from libc.stdint cimport int32_t, int64_t
+
+
+cdef extern from "hmmseg.h" nogil:
+    enum:
+        HMMSEG_MAX_STATES
+        HMMSEG_MAX_COLUMNS
+        HMMSEG_MAX_BLOCK
+        HMMSEG_POSSIBLE
+
+    ctypedef struct hmmseg_chain:
+        pass
+
+    ctypedef enum hmmseg_semiring:
+        HMMSEG_SUM_PRODUCT
+        HMMSEG_MAX_PLUS
+
+    size_t hmmseg_chain_bytes(size_t n_states, hmmseg_semiring semiring, const double *moves)
+    const hmmseg_chain *hmmseg_chain_init(void *memory, size_t n_states, hmmseg_semiring semiring,
+                                          const double *log_start, const double *moves)
+
+    ctypedef enum hmmseg_source_kind:
+        HMMSEG_SCORES
+        HMMSEG_TABLE
+        HMMSEG_GAUSSIAN
+
+    ctypedef struct hmmseg_source:
+        hmmseg_source_kind kind
+        const void *data
+        size_t symbol_bytes
+        size_t width
+        const double *parameters
+
+    ctypedef struct hmmseg_block:
+        size_t length
+        hmmseg_source source
+        const int64_t *stops
+        size_t n_stops
+        const double *enter
+        const double *leave
+
+    ctypedef struct hmmseg_path:
+        void *states
+        size_t state_bytes
+
+    ctypedef struct hmmseg_forward_output:
+        double *next_enter
+        double *log_likelihoods
+        double *filter
+
+    ctypedef struct hmmseg_backward_output:
+        double *previous_leave
+        double *posterior
+        hmmseg_path mode
+        hmmseg_path chosen
+        double *confidence
+        double *gains
+        double log_posterior_weight
+        double posterior_weight
+        double log_density_weight
+        double *start_counts
+        double *move_counts
+        double *emission_statistics
+
+    ctypedef enum hmmseg_task:
+        HMMSEG_FORWARD
+        HMMSEG_FORWARD_BACKWARD
+        HMMSEG_VITERBI
+
+    ctypedef struct hmmseg_kernels:
+        const char *name
+        size_t (*work_bytes)(hmmseg_task task, const hmmseg_chain *chain,
+                             const hmmseg_block *block) noexcept nogil
+        int64_t (*sum_product)(const hmmseg_chain *chain, const hmmseg_block *block, void *work,
+                               const hmmseg_forward_output *forward,
+                               const hmmseg_backward_output *backward) noexcept nogil
+        int64_t (*max_plus)(const hmmseg_chain *chain, const hmmseg_block *block, void *work,
+                            double *next_enter, double *previous_leave,
+                            hmmseg_path path) noexcept nogil
+
+    ctypedef enum hmmseg_isa:
+        HMMSEG_SCALAR
+        HMMSEG_BASELINE
+        HMMSEG_AVX2
+        HMMSEG_AVX512
+
+    const hmmseg_kernels *hmmseg_kernels_for(hmmseg_isa isa)
+
+    void hmmseg_draw(size_t length, size_t n_outcomes, const double *cumulative,
+                     const int32_t *rows, const double *uniforms, int32_t *draws)

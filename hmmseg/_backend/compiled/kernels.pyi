@@ -1,0 +1,3 @@
+from hmmseg._backend.protocol import Backend
+
+def available() -> dict[str, Backend]: ...

@@ -1,0 +1,50 @@
+"""The log densities and the sufficient statistics of a source."""
+
+import numpy as np
+
+from hmmseg._backend.protocol import GAUSSIAN, SCORES, Source
+from hmmseg._types import Array, Floats
+
+_LEAST_WEIGHT = 2.0**-900  # a smaller weight has lost digits in its products with the data
+
+
+def scores_of(source: Source) -> Floats:
+    """Return the (n, K) log densities."""
+    if source.kind == SCORES:
+        return source.data
+    assert source.parameters is not None
+    if source.kind != GAUSSIAN:
+        return source.parameters[_rows_of(source), : source.parameters.shape[1] // 2]
+    scores = np.zeros((len(source.data), len(source.parameters)))
+    for column, parameters in zip(source.data.T, source.parameters.transpose(1, 2, 0), strict=True):
+        mean, slope, peak = parameters
+        with np.errstate(over="ignore"):
+            z = (column[:, None] - mean) * slope
+            scores += np.where(np.isnan(z), 0, peak - z * z)
+    return scores
+
+
+def statistics_of(source: Source, weights: Floats) -> Floats:
+    """Return what `Counts.emissions` holds, given (n, K) weights."""
+    assert source.parameters is not None
+    if source.kind != GAUSSIAN:
+        rows, n_rows = _rows_of(source), len(source.parameters)
+        return np.column_stack([np.bincount(rows, column, n_rows) for column in weights.T])
+    moments = np.zeros(source.parameters.shape)
+    for c, column in enumerate(source.data.T):
+        present = ~np.isnan(column)
+        values, shares = column[present], weights[present]
+        total = shares.sum(axis=0)
+        used = total >= _LEAST_WEIGHT
+        shares = shares[:, used]
+        mean = values @ shares / total[used]
+        deviations = values[:, None] - mean
+        squares = (shares * deviations * deviations).sum(axis=0)
+        moments[used, c] = np.column_stack([total[used], mean, squares])
+    return moments
+
+
+def _rows_of(source: Source) -> Array:
+    assert source.parameters is not None
+    rows, last = source.data.astype(np.intp), len(source.parameters) - 1
+    return np.where((rows >= 0) & (rows < last), rows, last)

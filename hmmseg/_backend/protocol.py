@@ -1,0 +1,132 @@
+"""What a backend offers. csrc/hmmseg.h gives each array's full contract."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from hmmseg._types import Array, Floats, Ints, States
+
+MAX_STATES = 8192
+SCORE_GRID = 2.0**-36  # max-plus scores are multiples of this, so that their sums are exact
+SCORES, TABLE, GAUSSIAN = range(3)
+
+
+class Source(NamedTuple):
+    """Where the log densities of a block come from.
+
+    ========  ================================  ==========================
+    kind      data                              parameters
+    ========  ================================  ==========================
+    SCORES    float64 (n, K)                    None
+    TABLE     uint8 or int64 (n,), row numbers  see `table_of`
+    GAUSSIAN  float64 (n, d)                    (K, d, 3): mean, slope, peak
+    ========  ================================  ==========================
+    """
+
+    kind: int
+    data: Array
+    parameters: Floats | None = None
+    row_values: Array | None = None  # TABLE: the observation that each row but the last stands for
+
+
+class Block(NamedTuple):
+    """Positions `start` to `stop` of some sequences laid end to end."""
+
+    start: int
+    stop: int
+    source: Source
+    stops: Ints  # where sequences end, counted from `start`
+    enter: Floats | None  # None if a sequence starts here
+    leave: Floats | None  # None if nothing is known of what follows
+
+
+class Outcome(NamedTuple):
+    impossible_at: int  # counted from the block's start; -1 if nowhere
+    next_enter: Floats
+    previous_leave: Floats | None  # None after a forward pass, or if the block is impossible
+    log_likelihoods: Floats  # of each sequence's part in the block; empty for max-plus
+
+
+class Counts(NamedTuple):
+    """Arrays for the expected counts of a block."""
+
+    starts: Floats
+    moves: Floats
+    emissions: Floats | None  # TABLE: (rows, K). GAUSSIAN: (K, d, 3) weight, mean, squares.
+
+
+class Gains(NamedTuple):
+    """An (n, K) array for a weighted sum of three scores, and their weights."""
+
+    out: Floats
+    log_posterior: float
+    posterior: float
+    log_density: float
+
+
+class Recursion(Protocol):
+    """A chain that is ready to run. It is read-only, so threads may share it."""
+
+    @property
+    def n_states(self) -> int: ...
+    def forward(self, block: Block) -> Outcome: ...
+    def forward_backward(self, block: Block) -> Outcome: ...
+
+
+class SumProduct(Recursion, Protocol):
+    def forward(self, block: Block, filtered: Floats | None = None) -> Outcome: ...
+    def forward_backward(
+        self,
+        block: Block,
+        *,
+        posterior: Floats | None = None,
+        modes: States | None = None,
+        chosen: States | None = None,
+        confidence: Floats | None = None,
+        gains: Gains | None = None,
+        counts: Counts | None = None,
+    ) -> Outcome: ...
+
+
+class MaxPlus(Recursion, Protocol):
+    def forward_backward(self, block: Block, path: States | None = None) -> Outcome: ...
+
+
+class Backend(Protocol):
+    def sum_product(self, log_start: Floats, transitions: Floats) -> SumProduct: ...
+    def max_plus(self, start_scores: Floats, move_scores: Floats) -> MaxPlus: ...
+    def draw(self, cumulative: Floats, rows: States, uniforms: Floats) -> States: ...
+
+
+def on_grid(scores: Floats) -> Floats:
+    """Round the start or move scores of a max-plus chain."""
+    return np.round(scores / SCORE_GRID) * SCORE_GRID
+
+
+def table_of(log_densities: Floats) -> Floats:
+    """Lay out (rows, K) log densities for a TABLE source, with a last row that no state emits."""
+    n_rows, n_states = log_densities.shape
+    table = np.full((n_rows + 1, 2 * n_states + 1), -np.inf)
+    table[:-1, :n_states] = log_densities
+    table[:-1, n_states] = log_densities.max(axis=1)
+    table[:, n_states + 1 :] = np.exp(table[:, :n_states] - finite(table[:, n_states, None]))
+    return table
+
+
+def finite(largest: Floats) -> Floats:
+    """Make the largest of some logs safe to subtract from them, even if it is -inf."""
+    return np.where(largest == -np.inf, 0.0, largest)
+
+
+def log(values: Floats) -> Floats:
+    """The natural log, which is -inf at 0 without a warning."""
+    with np.errstate(divide="ignore"):
+        return np.log(values)
+
+
+def agree(first: Floats, second: Floats, tolerance: float) -> Array:
+    """Tell, for each row, whether two boundaries have the same support and nearly equal logs."""
+    # A log far below 0 carries rounding error in proportion to its size.
+    high = finite(np.maximum(first, second))
+    close = (first == second) | (high - np.minimum(first, second) <= tolerance * (1 - high / 512))
+    return np.asarray(close.all(axis=-1))
