@@ -6,6 +6,17 @@ from contextlib import contextmanager
 from typing import TextIO
 
 
+def check_writable(name: str) -> None:
+    """Raise ValueError if `replace_whole` cannot write to the file."""
+    folder = os.path.dirname(os.path.realpath(name))
+    if not os.path.isdir(folder):
+        raise ValueError(f"cannot write {name!r}: create the folder {folder!r} first")
+    if os.path.isdir(name):
+        raise ValueError(f"cannot write {name!r}: it is a folder; choose another name")
+    if not os.access(folder, os.W_OK):
+        raise ValueError(f"cannot write {name!r}: its folder is read-only; choose another")
+
+
 @contextmanager
 def replace_whole(path: str | os.PathLike[str]) -> Iterator[TextIO]:
     """Yield a UTF-8 text file that takes the place of `path` only if the block succeeds."""

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hmmseg._files import replace_whole
+from hmmseg._files import check_writable, replace_whole
 from hmmseg.io._dataset import Dataset
 
 _ENDINGS = (".tsv", ".csv", ".bed")
@@ -24,15 +24,9 @@ def check_output(path: str | os.PathLike[str] | None) -> None:
     if path is None:
         return
     name = os.fspath(path)
-    folder = os.path.dirname(os.path.realpath(name))
     if not name.lower().endswith(_ENDINGS):
         raise ValueError(f"cannot write {name!r}: end its name with .tsv, .csv or .bed")
-    if not os.path.isdir(folder):
-        raise ValueError(f"cannot write {name!r}: create the folder {folder!r} first")
-    if os.path.isdir(name):
-        raise ValueError(f"cannot write {name!r}: it is a folder; choose another name")
-    if not os.access(folder, os.W_OK):
-        raise ValueError(f"cannot write {name!r}: its folder is read-only; choose another")
+    check_writable(name)
 
 
 def write_segments(

@@ -1,0 +1,48 @@
+"""Objects that are defined by their constructor's arguments and never change."""
+
+from abc import ABC, abstractmethod
+from functools import partial
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+
+class Frozen(ABC):
+    """Subclasses set their attributes through ``vars(self)``."""
+
+    @abstractmethod
+    def arguments(self) -> dict[str, Any]:
+        """Return the keyword arguments that build an equal object."""
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with some arguments changed."""
+        return type(self)(**self.arguments() | changes)
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"{type(self).__name__} is immutable; use .replace({name}=...)")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(type(self), **self.arguments()), ()
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, type(self)):
+            return NotImplemented
+        mine, theirs = self.arguments(), other.arguments()
+        return mine.keys() == theirs.keys() and all(
+            np.array_equal(value, theirs[name]) for name, value in mine.items()
+        )
+
+    def __hash__(self) -> int:
+        values = self.arguments().values()
+        return hash(tuple((v + 0).tobytes() if isinstance(v, np.ndarray) else v for v in values))
+
+    def __repr__(self) -> str:
+        listed = ", ".join(f"{name}={_shown(value)}" for name, value in self.arguments().items())
+        return f"{type(self).__name__}({listed})"
+
+
+def _shown(value: object) -> str:
+    if not isinstance(value, np.ndarray):
+        return repr(value)
+    text = np.array2string(value, separator=", ", threshold=64, formatter={"all": "{:.6g}".format})
+    return " ".join(text.split())

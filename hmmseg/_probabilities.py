@@ -1,0 +1,23 @@
+"""Rows of probabilities."""
+
+import numpy as np
+
+from hmmseg._types import Floats
+
+EMPTY_WEIGHT = 1e-10  # a state expected to hold fewer observations keeps its parameters
+
+
+def frequencies(counts: Floats, otherwise: Floats) -> Floats:
+    """Divide each row by its sum; an empty row is taken from `otherwise`."""
+    totals = counts.sum(axis=-1, keepdims=True)
+    return np.where(totals > EMPTY_WEIGHT, counts / np.maximum(totals, EMPTY_WEIGHT), otherwise)
+
+
+def cumulative_rows(probabilities: Floats) -> Floats:
+    """Return sums that reach exactly 1, so that no outcome of probability 0 is ever drawn."""
+    sums = probabilities.cumsum(axis=1)
+    return np.asarray(sums / sums[:, -1:])
+
+
+def toward_uniform(probabilities: Floats, share: float = 1e-6) -> Floats:
+    return (1 - share) * probabilities + share / np.size(probabilities, -1)

@@ -1,0 +1,92 @@
+"""Models as versioned JSON."""
+
+import inspect
+import json
+import os
+from typing import Any
+
+import numpy as np
+
+from hmmseg._files import replace_whole
+from hmmseg.emissions import FAMILIES, Emissions
+from hmmseg.model import Model
+
+FORMAT, VERSION = "hmmseg", 1
+_MOST_BYTES = 1 << 31
+
+
+def save(model: Model, path: str | os.PathLike[str]) -> None:
+    emissions = model.emissions
+    if FAMILIES.get(getattr(emissions, "family", "")) is not type(emissions):
+        raise ValueError(f"a model file cannot hold {type(emissions).__name__}; pickle the model")
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "start": model.start,
+        "transitions": model.transitions,
+        "emissions": {"family": emissions.family} | emissions.arguments(),
+    }
+    text = _as_json(document, "") + "\n"
+    if len(text) > _MOST_BYTES:
+        raise ValueError("the model file would be over 2 GiB; pickle the model")
+    with replace_whole(path) as file:
+        file.write(text)
+
+
+def read_arguments(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Return the arguments of the model in a file. ValueError does not name the file."""
+    if os.path.getsize(path) > _MOST_BYTES:
+        raise ValueError("is over 2 GiB, the limit for a model file")
+    with open(path, "rb") as file:
+        content = file.read(_MOST_BYTES)
+    try:
+        document = json.loads(content, object_pairs_hook=_without_repeats)
+    except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
+        raise ValueError(f"is not JSON ({error}); correct it, or save the model again") from None
+    if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
+        raise ValueError(f'is not a model file; it needs "format": "{FORMAT}"')
+    version = document.pop("version", None)
+    if type(version) is not int or version < 1:
+        raise ValueError(f'has "version": {version!r:.40}; give {VERSION}')
+    if version > VERSION:
+        raise ValueError(f"has format version {version}, newer than {VERSION}; upgrade hmmseg")
+    _check_keys(document, Model, "the model")
+    return document | {"emissions": _read_emissions(document["emissions"])}
+
+
+def _read_emissions(document: Any) -> Emissions:
+    name = document.pop("family", None) if isinstance(document, dict) else None
+    if not isinstance(name, str) or name.lower() not in FAMILIES:
+        raise ValueError(f'"emissions" needs a "family": one of {", ".join(FAMILIES)}')
+    family = FAMILIES[name.lower()]
+    _check_keys(document, family, f"{name} emissions")
+    return family(**document)
+
+
+def _check_keys(document: dict[str, Any], kind: type, owner: str) -> None:
+    parameters = inspect.signature(kind).parameters
+    if unknown := document.keys() - parameters.keys():
+        raise ValueError(f"{min(unknown)!r:.60} is no part of {owner}; use {', '.join(parameters)}")
+    for name, parameter in parameters.items():
+        if parameter.default is parameter.empty and name not in document:
+            raise ValueError(f'"{name}" is missing from {owner}; add it')
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    document: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in document:
+            raise ValueError(f"gives {key!r:.60} twice; delete one")
+        document[key] = value
+    return document
+
+
+def _as_json(value: Any, indent: str) -> str:
+    """Write one row of a matrix on each line, as a person would."""
+    inner = indent + "  "
+    if isinstance(value, dict):
+        items = [f"{inner}{json.dumps(key)}: {_as_json(v, inner)}" for key, v in value.items()]
+        return "{\n" + ",\n".join(items) + f"\n{indent}}}"
+    if isinstance(value, np.ndarray) and value.ndim > 1:
+        return "[\n" + ",\n".join(inner + _as_json(row, inner) for row in value) + f"\n{indent}]"
+    return json.dumps(value.tolist() if isinstance(value, np.ndarray) else value)

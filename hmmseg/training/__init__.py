@@ -1,0 +1,1 @@
+"""Estimating a model from data."""

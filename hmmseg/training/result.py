@@ -1,0 +1,75 @@
+"""What a fit returns."""
+
+from dataclasses import dataclass
+from math import log
+
+from hmmseg._types import Floats
+from hmmseg.hmm import HMM
+
+
+@dataclass(frozen=True, eq=False)
+class FitResult:
+    """A fitted model, and how far it can be trusted.
+
+    Attributes
+    ----------
+    model : HMM
+    log_likelihood : float
+        Of the data under `model`.
+    history : ndarray
+        The log-likelihood after 0, 1, ..., `n_iter` iterations. After a race of starts, these are
+        the winner's iterations on all the data.
+    status : str
+        "converged", "iteration limit", "degenerate" or "empty state".
+    degenerate_states : tuple of int
+        States that have shrunk onto single values. Their likelihood is meaningless.
+    empty_states : tuple of int
+        States that hold no observations. They keep their last parameters.
+    n_parameters, n_observations : int
+        The free parameters, and the observations that are not missing.
+    """
+
+    model: HMM
+    log_likelihood: float
+    history: Floats
+    status: str
+    degenerate_states: tuple[int, ...]
+    empty_states: tuple[int, ...]
+    n_parameters: int
+    n_observations: int
+
+    @property
+    def converged(self) -> bool:
+        """Whether the fit settled, with no degenerate or empty state."""
+        return self.status == "converged"
+
+    @property
+    def n_iter(self) -> int:
+        return len(self.history) - 1
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion; lower is better."""
+        return self.n_parameters * log(self.n_observations) - 2 * self.log_likelihood
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion; lower is better."""
+        return 2 * self.n_parameters - 2 * self.log_likelihood
+
+    def summary(self) -> str:
+        """Say on one line how the fit ended."""
+        ending = {
+            "converged": "converged",
+            "iteration limit": "not converged (allow more iterations)",
+            "degenerate": f"degenerate: states {list(self.degenerate_states)} have shrunk onto "
+            "single values (try fewer states or another family)",
+            "empty state": f"states {list(self.empty_states)} are empty (try fewer states)",
+        }[self.status]
+        return (
+            f"{self.model.n_states} states, log-likelihood {self.log_likelihood:.2f}, "
+            f"BIC {self.bic:.2f}, {self.n_iter} iterations, {ending}"
+        )
+
+    def __repr__(self) -> str:
+        return f"FitResult({self.summary()})"
