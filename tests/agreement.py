@@ -1,0 +1,91 @@
+"""Checking every call on one case against the step-by-step oracle."""
+
+import numpy as np
+import oracles
+import pytest
+from conftest import ENGINES
+from numpy.testing import assert_allclose, assert_array_equal
+
+import hmmseg as hs
+from hmmseg.model import observe
+from hmmseg.training.assignment import Expectation
+
+
+def check_every_engine(model, x, lengths=None):
+    scores = oracles.log_densities(model.emissions, x)
+    # Paths are compared without each position's constant, which could drown their difference.
+    relative = scores - np.nan_to_num(scores.max(axis=1, keepdims=True))
+    truth = oracles.smooth(model, scores, lengths)
+    parts = np.split(np.arange(len(x)), np.cumsum(lengths)[:-1] if lengths is not None else [])
+    parts = [part for part in parts if len(part)]
+    paths = []
+    for name, settings in ENGINES.items():
+        with hs.config(**settings):
+            found = model.log_likelihood(x, lengths=lengths, per_sequence=True)
+            assert_allclose(found, truth.log_likelihoods, rtol=1e-12, atol=1e-11, err_msg=name)
+            if truth.impossible_at is None:
+                _check_probabilities(model, x, lengths, truth)
+                _check_hybrid(model, x, lengths, relative, truth, parts)
+                paths.append(model.decode(x, lengths=lengths))
+            else:
+                _check_refusals(model, x, lengths, truth.impossible_at)
+    for path in paths:
+        assert_array_equal(path, paths[0])
+    if paths:
+        reached, best = (
+            sum(oracles.log_joint(model, relative[part], path[part]) for part in parts)
+            for path in (paths[0], oracles.viterbi(model, scores, lengths))
+        )
+        assert reached == pytest.approx(best, rel=1e-13, abs=1e-8)
+
+
+def _check_probabilities(model, x, lengths, truth):
+    assert_allclose(model.filter(x, lengths=lengths), truth.filter, rtol=0, atol=1e-9)
+    assert_allclose(model.posterior(x, lengths=lengths), truth.posterior, rtol=0, atol=1e-9)
+    segments = model.segment(x, "pmap", lengths=lengths)
+    sizes = segments.stop - segments.start
+    chosen = truth.posterior[np.arange(len(x)), np.repeat(segments.state, sizes)]
+    assert_allclose(chosen, truth.posterior.max(axis=1), rtol=0, atol=1e-9)
+    assert_allclose(segments.confidence, np.add.reduceat(chosen, segments.start) / sizes, atol=1e-9)
+
+    evidence = observe(model, x, lengths)
+    counts = Expectation().statistics(evidence)
+    assert_allclose(counts.starts, truth.starts.astype(float), rtol=1e-9, atol=1e-9)
+    assert_allclose(counts.moves, truth.moves.astype(float), rtol=1e-9, atol=1e-9)
+    expected = model.emissions.statistics(evidence.sequences.window(0, len(x)), truth.posterior)
+    if isinstance(model.emissions, hs.Gaussian):
+        used = expected[..., 0] > 1e-6
+        assert_allclose(counts.emissions[used], expected[used], rtol=1e-7, atol=1e-7)
+    else:
+        assert_allclose(counts.emissions, expected, rtol=1e-9, atol=1e-7)
+
+
+def _check_hybrid(model, x, lengths, scores, truth, parts):
+    gains = truth.log_posterior + 0.5 * scores
+    start, moves = 0.5 * oracles.log(model.start), 0.5 * oracles.log(model.transitions)
+    reached, best = (
+        sum(
+            oracles.along(gains[part], path[part]) + 0.5 * oracles.log_prior(model, path[part])
+            for part in parts
+        )
+        for path in (
+            model.decode(x, hs.Hybrid(marginal=2, path=1), lengths=lengths),
+            oracles.best_path(start, moves, gains, lengths),
+        )
+    )
+    assert reached == pytest.approx(best, rel=1e-13, abs=1e-8)
+
+
+def _check_refusals(model, x, lengths, position):
+    for call in (
+        model.filter,
+        model.posterior,
+        model.decode,
+        lambda x, lengths: model.segment(x, "pmap", lengths=lengths),
+        lambda x, lengths: model.decode(x, hs.Hybrid(1, 1), lengths=lengths),
+        lambda x, lengths: model.decode(x, hs.Hybrid(prior_marginal=1), lengths=lengths),
+        lambda x, lengths: hs.fit(x, lengths=lengths, init=model, max_iter=1),
+    ):
+        with pytest.raises(hs.ImpossibleObservationError) as caught:
+            call(x, lengths=lengths)
+        assert caught.value.position == position

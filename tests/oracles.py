@@ -1,0 +1,139 @@
+"""Slow answers that share no code with hmmseg."""
+
+from itertools import product
+from types import SimpleNamespace
+
+import numpy as np
+from scipy import stats
+
+import hmmseg as hs
+
+
+def log(values):
+    with np.errstate(divide="ignore"):
+        return np.log(values)
+
+
+def log_densities(emissions, x):
+    x = np.asarray(x, float)
+    if isinstance(emissions, hs.Precomputed):
+        return np.where(np.isnan(x), 0, x)
+    if isinstance(emissions, hs.Gaussian):
+        rows = x.reshape(len(x), -1)
+        means = emissions.means.reshape(emissions.n_states, -1)
+        scores = np.zeros((len(x), emissions.n_states))
+        for seen in np.unique(~np.isnan(rows), axis=0):
+            at = (~np.isnan(rows) == seen).all(axis=1)
+            for k, matrix in enumerate(emissions.covariances if seen.any() else ()):
+                law = stats.multivariate_normal(means[k, seen], matrix[np.ix_(seen, seen)])
+                scores[at, k] = law.logpdf(rows[at][:, seen])
+        return scores
+    counts = np.nan_to_num(x).astype(np.int64)
+    if isinstance(emissions, hs.Poisson):
+        scores = stats.poisson.logpmf(counts[:, None], emissions.rates)
+    else:
+        scores = log(emissions.probs.T[counts])
+    return np.where(np.isnan(x)[:, None], 0, scores)
+
+
+def log_prior(model, paths):
+    paths = np.asarray(paths)
+    moves = log(model.transitions)[paths[..., :-1], paths[..., 1:]]
+    return log(model.start)[paths[..., 0]] + moves.sum(axis=-1)
+
+
+def along(table, paths):
+    """Add up a table's entries along each path."""
+    return table[np.arange(len(table)), np.asarray(paths)].sum(axis=-1)
+
+
+def log_joint(model, scores, paths):
+    return log_prior(model, paths) + along(scores, paths)
+
+
+def enumerate_paths(model, scores):
+    """List every path, and read all else off the list."""
+    n, n_states = scores.shape
+    paths = np.array(list(product(range(n_states), repeat=n)))
+    joint, prior = log_joint(model, scores, paths), log_prior(model, paths)
+    total = np.logaddexp.reduce(joint)
+    if total == -np.inf:
+        return SimpleNamespace(log_likelihood=total)
+    visits = paths[:, :, None] == np.arange(n_states)
+    weights = np.exp(joint - total)
+    return SimpleNamespace(
+        paths=paths,
+        joint=joint,
+        prior=prior,
+        weights=weights,
+        log_likelihood=total,
+        posterior=np.einsum("p,ptk->tk", weights, visits),
+        prior_marginals=np.einsum("p,ptk->tk", np.exp(prior), visits),
+        moves=np.einsum("p,pti,ptj->ij", weights, visits[:, :-1], visits[:, 1:]),
+    )
+
+
+def smooth(model, scores, lengths=None):
+    """Forward-backward, one step at a time, in extended-precision logs."""
+    scores = scores.astype(np.longdouble)
+    start, moves = (log(p.astype(np.longdouble)) for p in (model.start, model.transitions))
+    alpha, beta = np.zeros_like(scores), np.zeros_like(scores)
+    result = SimpleNamespace(
+        log_likelihoods=[], impossible_at=None, starts=0, moves=0 * np.exp(moves)
+    )
+
+    def normalised(logs, axis=None):
+        logs = logs - logs.max(axis=axis, keepdims=True)
+        return logs - np.log(np.exp(logs).sum(axis=axis, keepdims=True))
+
+    stop = 0
+    for length in [len(scores)] if lengths is None else lengths:
+        first, stop, total, predicted = stop, stop + length, 0, start
+        for t in range(first, stop):
+            best = scores[t][predicted > -np.inf].max()
+            if best == -np.inf:
+                total = -np.inf
+                result.impossible_at = t if result.impossible_at is None else result.impossible_at
+                break
+            scores[t] = np.where(predicted > -np.inf, scores[t] - best, -np.inf)
+            total += best + np.logaddexp.reduce(predicted + scores[t])
+            alpha[t] = normalised(predicted + scores[t])
+            predicted = np.logaddexp.reduce(alpha[t][:, None] + moves, axis=0)
+        result.log_likelihoods.append(float(total))
+        if total == -np.inf or not length:
+            continue
+        for t in range(stop - 2, first - 1, -1):
+            pairs = moves + normalised(scores[t + 1] + beta[t + 1])
+            beta[t] = np.logaddexp.reduce(pairs, axis=1)
+            result.moves += np.exp(normalised(alpha[t][:, None] + pairs))
+        result.starts += np.exp(normalised(alpha[first] + beta[first]))
+    result.filter = np.exp(alpha).astype(float)
+    result.log_posterior = normalised(alpha + beta, axis=1).astype(float)
+    result.posterior = np.exp(result.log_posterior)
+    return result
+
+
+def best_path(start, moves, scores, lengths=None, grid=2.0**-36):
+    """The textbook Viterbi algorithm, on scores rounded as the manual says."""
+
+    def rounded(values):
+        return np.round(values / grid) * grid
+
+    start, moves, path = rounded(start), rounded(moves), []
+    for part in np.split(scores, np.cumsum(lengths)[:-1]) if lengths is not None else [scores]:
+        entering, pointers = start, []
+        for row in part:
+            reachable = entering > -np.inf
+            best = entering + rounded(np.where(reachable, row - row[reachable].max(), 0))
+            best -= best.max()
+            pointers.append((best[:, None] + moves).argmax(axis=0))
+            entering = (best[:, None] + moves).max(axis=0)
+        states = [best.argmax()] if len(part) else []
+        for pointer in pointers[-2::-1]:
+            states.append(pointer[states[-1]])
+        path += states[::-1]
+    return np.array(path)
+
+
+def viterbi(model, scores, lengths=None):
+    return best_path(log(model.start), log(model.transitions), scores, lengths)

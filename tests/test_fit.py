@@ -1,0 +1,149 @@
+import numpy as np
+import pytest
+from hmmlearn import hmm
+from models import random_emissions, sticky
+from numpy.testing import assert_allclose
+
+import hmmseg as hs
+
+
+def peer_of(model):
+    emissions, common = model.emissions, {"n_iter": 3, "tol": -np.inf, "init_params": ""}
+    if isinstance(emissions, hs.Poisson):
+        peer = hmm.PoissonHMM(model.n_states, **common)
+        peer.lambdas_ = emissions.rates[:, None]
+    elif isinstance(emissions, hs.Categorical):
+        peer = hmm.CategoricalHMM(model.n_states, **common)
+        peer.emissionprob_ = emissions.probs
+    else:
+        is_full = "covariances" in emissions.arguments()
+        peer = hmm.GaussianHMM(
+            model.n_states, "full" if is_full else "diag", covars_prior=0, **common
+        )
+        peer.means_ = emissions.means.reshape(model.n_states, -1)
+        peer.covars_ = (
+            emissions.covariances if is_full else emissions.variances.reshape(peer.means_.shape)
+        )
+    peer.startprob_, peer.transmat_ = model.start, model.transitions
+    return peer
+
+
+@pytest.mark.parametrize("family", ["gaussian", "diagonal", "full", "categorical", "poisson"])
+def test_em_steps_match_hmmlearn(engine, family, block_steps):
+    block_steps(500)
+    model, lengths = sticky(random_emissions(np.random.default_rng(3), family, 3)), [900, 1, 299]
+    x = model.sample(rng=0, lengths=lengths)[0]
+    table = x.reshape(len(x), -1)
+    peer = peer_of(model).fit(table, lengths)
+    result = hs.fit(x, lengths=lengths, init=model, max_iter=3, tol=0)
+    assert_allclose(
+        result.history, [*peer.monitor_.history, peer.score(table, lengths)], rtol=1e-11
+    )
+    assert_allclose(result.model.transitions, peer.transmat_, atol=1e-9)
+    assert result.bic == pytest.approx(peer.bic(table, lengths))
+
+
+@pytest.mark.parametrize("covariance", ["diagonal", "full"])
+def test_missing_columns_lead_to_a_stationary_point(covariance):
+    truth = sticky(random_emissions(np.random.default_rng(1), "full", 2))
+    x = truth.sample(400, 0)[0]
+    x[np.random.default_rng(0).random(x.shape) < 0.25] = np.nan
+    result = hs.fit(x, 2, covariance=covariance, n_starts=2, tol=1e-10)
+    assert (np.diff(result.history) > -1e-9).all()
+    model, rng = result.model, np.random.default_rng(2)
+    for name, values in model.emissions.arguments().items():
+        nudge = 1e-3 * rng.normal(size=values.shape)
+        nudge = nudge + nudge.transpose(0, 2, 1) if name == "covariances" else nudge
+        for sign in (1, -1):
+            moved = model.replace(
+                emissions=model.emissions.replace(**{name: values + sign * nudge})
+            )
+            assert moved.log_likelihood(x) < result.log_likelihood
+
+
+@pytest.mark.parametrize(
+    ("truth", "n"),
+    [
+        (sticky(hs.Gaussian([0, 0.4], 1), 0.995), 5000),
+        (sticky(hs.Gaussian([0, 0], [1, 6]), 0.98), 2000),
+        (sticky(hs.Gaussian([3, 10], [4, 9]), 0.3), 2000),
+        (sticky(hs.Gaussian(np.arange(6) * 3, 1)), 3000),
+        (sticky(hs.Poisson([0.2, 1, 5]), 0.97), 3000),
+        (sticky(hs.Categorical([[0.3, 0.2, 0.5], [0.2, 0.3, 0.5]]), 0.999), 200_000),
+    ],
+)
+def test_own_starts_do_as_well_as_the_truth(truth, n):
+    x = truth.sample(n, 1)[0]
+    result = hs.fit(x, truth.n_states, family=truth.emissions.family)
+    assert result.converged
+    assert result.log_likelihood == pytest.approx(result.model.log_likelihood(x), rel=1e-12)
+    assert result.log_likelihood > hs.fit(x, init=truth).log_likelihood - 0.01
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(2.0**-40, 0), (1e30, 0), (1, 1e9)])
+def test_units_do_not_matter(scale, offset):
+    x = sticky(hs.Gaussian([0, 2, 5], [1, 0.5, 2])).sample(500, 0)[0]
+    plain, moved = hs.fit(x, 3).model.emissions, hs.fit(x * scale + offset, 3).model.emissions
+    assert_allclose((moved.means - offset) / scale, plain.means, atol=1e-3)
+    assert_allclose(moved.variances / scale**2, plain.variances, rtol=1e-3)
+
+
+def test_fixed_parts_stay():
+    model = sticky(hs.Gaussian([0, 2], [1, 2]))
+    x = model.sample(300, 0)[0]
+    result = hs.fit(x, init=model, fixed=("transitions", "start", "variances"), max_iter=4, tol=0)
+    assert result.model == model.replace(
+        emissions=model.emissions.replace(means=result.model.emissions.means)
+    )
+    assert (result.n_iter, result.n_parameters, result.status) == (4, 2, "iteration limit")
+    about_old_means = hs.fit(x, init=model, fixed="means", max_iter=1).model.emissions.variances
+    weights = model.posterior(x)
+    assert_allclose(about_old_means, (weights * (x[:, None] - [0, 2]) ** 2).sum(0) / weights.sum(0))
+
+
+def test_a_collapsed_state_is_reported():
+    x = np.append(np.random.default_rng(0).normal(size=50), [7.0] * 5)
+    result = hs.fit(x, init=sticky(hs.Gaussian([0, 7], 1)), max_iter=20, tol=0)
+    assert (result.status, result.degenerate_states, result.n_iter) == ("degenerate", (1,), 20)
+    assert np.isfinite(result.history).all()
+    assert hs.fit([5.0] * 20, 2).status == "degenerate"
+
+
+def test_an_empty_state_is_reported_and_kept():
+    x = np.random.default_rng(0).normal(size=50)
+    result = hs.fit(x, init=sticky(hs.Gaussian([0, 1000], 1)))
+    assert (result.status, result.empty_states, result.converged) == ("empty state", (1,), False)
+    assert result.model.emissions.means[1] == 1000
+
+
+def test_text_finds_its_alphabet():
+    result = hs.fit(["aabab" * 20, "ccdcN" * 20], 2, missing="N")
+    assert (result.model.emissions.symbols, result.n_observations) == ("abcd", 180)
+
+
+def test_a_symbol_outside_the_excerpt_stays_possible():
+    x = sticky(hs.Categorical([[0.9, 0.1], [0.1, 0.9]])).sample(300_000, 0)[0]
+    x[5000] = 2
+    assert hs.fit(x, 2, family="categorical", n_starts=2).model.emissions.probs[:, 2].max() > 0
+
+
+@pytest.mark.parametrize(
+    ("x", "options", "message"),
+    [
+        ([1, 2], {}, "give n_states"),
+        ([1, 2], {"n_states": 0}, "n_states is 0"),
+        ([1, np.nan], {"n_states": 2}, "1 observations that are not missing"),
+        ([], {"n_states": 2}, "empty"),
+        ([1, 2, np.inf], {"n_states": 2}, r"x\[2\] is inf"),
+        ([1, 2, -1], {"n_states": 2, "family": "poisson"}, r"x\[2\] is -1"),
+        ([0, 10**12], {"n_states": 2, "family": "categorical"}, "without large gaps"),
+        ([1, 2], {"n_states": 2, "family": "cauchy"}, "choose from"),
+        ([1, 2], {"n_states": 2, "method": "magic"}, "choose from"),
+        ([1, 2], {"n_states": 2, "tol": -1}, "tol is -1"),
+        ([1, 2], {"init": sticky(hs.Poisson([1, 2])), "fixed": ["means"]}, "choose from"),
+        ([1, 2], {"init": sticky(hs.Poisson([1, 2])), "n_states": 3}, "init has 2"),
+    ],
+)
+def test_bad_requests(x, options, message):
+    with pytest.raises(ValueError, match=message):
+        hs.fit(x, **options)
