@@ -52,7 +52,7 @@ static bool write_outputs(run *r, const hmmseg_backward_output *output) {
     pad_plane(r, r->work->beta);
     if (output->move_counts) pad_plane(r, r->work->onward);
     if (!find_posterior(r, r->work->beta, output->move_counts != NULL)) return false;
-    if (output->posterior) scatter_plane(r, r->work->posterior, output->posterior);
+    if (output->posterior) write_table(r, r->work->posterior, output->posterior);
     if (output->mode.states) write_modes(r, output->mode);
     if (output->confidence) write_confidence(r, output->chosen, output->confidence);
     if (output->move_counts || output->emission_statistics) add_statistics(r, output);
@@ -85,7 +85,7 @@ static outcome run_backward(run *r, const hmmseg_backward_output *output, bool i
         guess = boundary;
         set_lane(r, guess, 0, leave);
     } else if (!is_retry) {
-        size_t warm_up = smaller(r->n_tiles, r->tiles_to_meet + r->tiles_to_meet / 4 + 1);
+        size_t warm_up = smaller(r->n_tiles, r->tiles_to_meet + r->tiles_to_meet / 2 + 1);
         set_all_lanes(r, guess, NULL);
         if (!pass_backward(r, guess, warm_up, NULL)) return OUT_OF_RANGE;
         pass_along(r, BACKWARD, boundary, leave, guess);

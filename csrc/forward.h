@@ -64,7 +64,7 @@ static bool advance_forward(run *r, const void *untyped_output) {
     if (record) pad_plane(r, record);
     if (output->filter) {
         if (!find_posterior(r, NULL, false)) return false;
-        scatter_plane(r, r->work->posterior, output->filter);
+        write_table(r, r->work->posterior, output->filter);
     }
     return true;
 }
@@ -80,12 +80,19 @@ static void run_forward(run *r, const hmmseg_forward_output *output, const doubl
 /* Adds to each sequence what the tiles gathered for it before the tile in which it closed. */
 static void add_open_parts(const run *r, double *log_likelihoods) {
     const hmmseg_block *block = r->block;
-    size_t sequence = 0;
-    for (size_t lane = 0; lane < r->lanes; lane++)
-        for (size_t tile = 0; tile < r->n_tiles; tile++) {
-            size_t end = r->first + lane * r->stretch + smaller((tile + 1) * steps_per_tile(r), r->stretch);
-            while (sequence < block->n_stops && (size_t)block->stops[sequence] <= end) sequence++;
-            if (sequence == 0 || (size_t)block->stops[sequence - 1] < end)
-                log_likelihoods[sequence] += r->open_parts[tile * LANES + lane];
+    size_t sequence = 0, steps = steps_per_tile(r);
+    for (size_t lane = 0; lane < r->lanes; lane++) {
+        size_t first = r->first + lane * r->stretch;
+        for (size_t tile = 0; tile < r->n_tiles;) {
+            size_t end = first + smaller((tile + 1) * steps, r->stretch);
+            while (sequence < block->n_stops && (size_t)block->stops[sequence] < end) sequence++;
+            size_t stop = sequence < block->n_stops ? (size_t)block->stops[sequence] : SIZE_MAX;
+            size_t closing_tile = stop > first + r->stretch ? r->n_tiles : (stop - first - 1) / steps;
+            double sum = 0;
+            for (; tile < closing_tile; tile++) sum += r->open_parts[tile * LANES + lane];
+            log_likelihoods[sequence] += sum;
+            tile += stop == first + smaller((tile + 1) * steps, r->stretch);
+            sequence += closing_tile < r->n_tiles;
         }
+    }
 }

@@ -9,6 +9,7 @@
 #include "vecmath.h"
 #include "run.h"
 #include "plan.h"
+#include "transfer.h"
 #include "source.h"
 #include "transition.h"
 #include "speculate.h"

@@ -66,12 +66,25 @@ static void save_max_plus(run *r, vec *logs) { copy_row(shape_of(r), logs, r->wo
 
 /* The scores of the moves into each lane's state. */
 INLINE void gather_moves(shape s, const hmmseg_chain *chain, const vec *states, vec *moves) {
-    EACH_VECTOR(s, u) {
-        const double *rows[WIDTH];
-        vec lanes = states[u];
-        for (size_t i = 0; i < (s.has_lanes ? WIDTH : 1); i++)
-            rows[i] = chain->moves[FORWARD].dense + (size_t)(int32_t)ELEMENT(lanes, i) * chain->pitch;
-        EACH_STATE(s, k) moves[k * VECTORS(s) + u] = s.has_lanes ? gather(rows, k) : splat(rows[0][k]);
+    const double *into = chain->moves[FORWARD].dense;
+    if (!s.has_lanes) {
+        into += (size_t)(int32_t)ELEMENT(states[0], 0) * chain->pitch;
+        EACH_STATE(s, k) moves[k] = splat(into[k]);
+    } else if (s.is_few) {
+        EACH_VECTOR(s, u) EACH_STATE(s, k) {
+            vec move = splat(0);
+            EACH_STATE(s, j)
+                move = pick(equal(states[u], splat((double)j)), splat(into[j * chain->pitch + k]), move);
+            moves[2 * k + u] = move;
+        }
+    } else {
+        EACH_VECTOR(s, u) {
+            int32_t indices[WIDTH];
+            const double *rows[WIDTH];
+            store_whole(indices, 4, states[u]);
+            for (size_t i = 0; i < WIDTH; i++) rows[i] = into + (size_t)indices[i] * chain->pitch;
+            gather_rows(rows, round_up(s.n_states, WIDTH), (double *)(moves + u), LANES);
+        }
     }
 }
 
@@ -99,7 +112,7 @@ INLINE void backtrack_steps(shape s, const run *r, double *next, double *path) {
             }
         }
         /* Paths mostly stay put. Branching on that lets the next step start before this one ends. */
-        bool moved = false;
+        bool moved = s.is_few && s.has_lanes;
         EACH_VECTOR(s, u) {
             store_step(s, path, step, u, choice[u]);
             moved |= any(less(choice[u], states[u])) | any(less(states[u], choice[u]));
@@ -123,7 +136,7 @@ static size_t backtrack(run *r, size_t next_state, hmmseg_path path) {
         for (size_t tile = r->n_tiles; tile-- > 0;) {
             seek_tile(r, tile);
             WITH_SHAPE(r, s, false, backtrack_steps(s, r, next, r->work->closed))
-            scatter_path(r, r->work->closed, path);
+            write_path(r, r->work->closed, path);
             if (is_repair && memcmp(firsts + tile * LANES, next, bytes) == 0) return (size_t)firsts[0];
             memcpy(firsts + tile * LANES, next, bytes);
         }

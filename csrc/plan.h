@@ -13,7 +13,7 @@ typedef struct {
 
 static void carve_scratch(scratch *work, arena *memory, hmmseg_task task, const hmmseg_chain *chain,
                           const hmmseg_source *source) {
-    size_t row = 4 * chain->n_states, plane = chain->n_states * PITCH;
+    size_t row = 4 * round_up(chain->n_states, WIDTH), plane = chain->n_states * PITCH;
     size_t smoothing_plane = task == HMMSEG_FORWARD_BACKWARD ? plane : 0;
     size_t n_columns = source->kind == HMMSEG_GAUSSIAN ? source->width : 0;
     work->carried = carve(memory, row, sizeof(vec));

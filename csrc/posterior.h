@@ -99,7 +99,7 @@ INLINE void find_modes(shape s, const run *r, double *modes) {
 
 static void write_modes(const run *r, hmmseg_path path) {
     WITH_STATES(r, s, true, false, find_modes(s, r, r->work->closed))
-    scatter_path(r, r->work->closed, path);
+    write_path(r, r->work->closed, path);
 }
 
 static void write_confidence(const run *r, hmmseg_path chosen, double *confidence) {
@@ -150,6 +150,6 @@ static bool write_gains(const run *r, const hmmseg_backward_output *output) {
             if (on_density != 0) gain += on_density * load(work->scores + at);
             store(work->outgoing + at, gain);
         }
-    scatter_plane(r, work->outgoing, output->gains);
+    write_table(r, work->outgoing, output->gains);
     return true;
 }

@@ -50,6 +50,7 @@ typedef struct {
     size_t tile, steps, count, padded, base, n_marks;
     uint32_t *offsets;
     size_t next_stop[LANES];
+    bool is_going_back;
     bool safe_densities; /* each is zero by the model, or SAFE_FACTOR of the largest or more */
 
     gauges gauges;
@@ -178,30 +179,6 @@ static void pad_plane(const run *r, double *plane) {
             plane[k * PITCH + i] = plane[k * PITCH + r->count - 1];
 }
 
-INLINE void scatter_states(shape s, const run *r, const double *plane, double *table) {
-    for (size_t i = 0; i < r->count; i++) {
-        double *row = table + (r->base + r->offsets[i]) * s.n_states;
-        EACH_STATE(s, k) row[k] = plane[k * PITCH + i];
-    }
-}
-
-/* Writes a plane to the tile's rows of a [length][K] table. */
-static void scatter_plane(const run *r, const double *plane, double *table) {
-    WITH_STATES(r, s, false, false, scatter_states(s, r, plane, table))
-}
-
-static void scatter_path(const run *r, const double *states, hmmseg_path path) {
-    const uint32_t *offsets = r->offsets;
-    size_t count = r->count;
-    if (path.state_bytes == 1) {
-        int8_t *to = (int8_t *)path.states + r->base;
-        for (size_t i = 0; i < count; i++) to[offsets[i]] = (int8_t)states[i];
-    } else {
-        int32_t *to = (int32_t *)path.states + r->base;
-        for (size_t i = 0; i < count; i++) to[offsets[i]] = (int32_t)states[i];
-    }
-}
-
 /* ---- Moving about ---- */
 
 static void set_lanes(run *r, size_t lanes) {
@@ -232,6 +209,7 @@ static size_t find_marks(run *r, size_t shift) {
 static void seek_tile(run *r, size_t tile) {
     scratch *work = r->work;
     size_t done = tile * steps_per_tile(r);
+    r->is_going_back = tile < r->tile;
     r->tile = tile;
     r->base = r->first + done;
     r->steps = smaller(steps_per_tile(r), r->stretch - done);

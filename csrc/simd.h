@@ -91,6 +91,8 @@ BEGIN_TARGET(TARGET)
 #define END_TARGET
 #endif
 
+#define REGISTERS (WIDTH == 8 || HAS_NEON ? 32 : 16)
+
 #if WIDTH == 1
 typedef double vec;
 typedef uint64_t vec_bits;
@@ -168,11 +170,77 @@ INLINE double total(vec v) { return ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v
 #endif
 #endif
 
-/* Entry `column` of each of WIDTH rows. */
-INLINE vec gather(const double *const *rows, size_t column) {
-    vec v = splat(0);
-    for (int i = 0; i < WIDTH; i++) ELEMENT(v, i) = rows[i][column];
-    return v;
+/* Stops the compiler from folding a value into the instructions that use it. */
+#if HAS_X86 && WIDTH > 1
+#define KEEP_IN_REGISTER(v) __asm__("" : "+v"(v))
+#else
+#define KEEP_IN_REGISTER(v) (void)(v)
+#endif
+
+/* a + b, for use beside vmax. On AMD's AVX-512 cores the two would compete for the same units. */
+INLINE vec add_for_max(vec a, vec b) {
+#if WIDTH == 8
+    vec one = splat(1);
+    KEEP_IN_REGISTER(one);
+    return fmadd(a, one, b);
+#else
+    return a + b;
+#endif
+}
+
+INLINE void transpose(vec square[WIDTH]) {
+#if WIDTH == 1
+    (void)square;
+#elif WIDTH == 2
+    vec a = square[0], b = square[1];
+    square[0] = (vec){a[0], b[0]}, square[1] = (vec){a[1], b[1]};
+#else
+    vec mixed[WIDTH];
+    for (int i = 0; i < WIDTH; i += 2) {
+        mixed[i] = X86(unpacklo)(square[i], square[i + 1]);
+        mixed[i + 1] = X86(unpackhi)(square[i], square[i + 1]);
+    }
+#if WIDTH == 4
+    for (int i = 0; i < 2; i++) {
+        square[i] = _mm256_permute2f128_pd(mixed[i], mixed[i + 2], 0x20);
+        square[i + 2] = _mm256_permute2f128_pd(mixed[i], mixed[i + 2], 0x31);
+    }
+#else
+    for (int i = 0; i < 2; i++) {
+        vec a = _mm512_shuffle_f64x2(mixed[i], mixed[i + 2], 0x88);
+        vec b = _mm512_shuffle_f64x2(mixed[i], mixed[i + 2], 0xdd);
+        vec c = _mm512_shuffle_f64x2(mixed[i + 4], mixed[i + 6], 0x88);
+        vec d = _mm512_shuffle_f64x2(mixed[i + 4], mixed[i + 6], 0xdd);
+        square[i] = _mm512_shuffle_f64x2(a, c, 0x88);
+        square[i + 2] = _mm512_shuffle_f64x2(b, d, 0x88);
+        square[i + 4] = _mm512_shuffle_f64x2(a, c, 0xdd);
+        square[i + 6] = _mm512_shuffle_f64x2(b, d, 0xdd);
+    }
+#endif
+#endif
+}
+
+/* Stores whole numbers as integers of 1 or 4 bytes. */
+INLINE void store_whole(void *to, size_t bytes, vec v) {
+#if WIDTH == 8
+    __m512i wide = _mm512_cvttpd_epi64(v);
+    if (bytes == 1) _mm_storel_epi64(to, _mm512_cvtepi64_epi8(wide));
+    else _mm256_storeu_si256(to, _mm512_cvttpd_epi32(v));
+#else
+    for (int i = 0; i < WIDTH; i++) {
+        if (bytes == 1) ((int8_t *)to)[i] = (int8_t)(int32_t)ELEMENT(v, i);
+        else ((int32_t *)to)[i] = (int32_t)ELEMENT(v, i);
+    }
+#endif
+}
+
+/* The address need not exist. */
+INLINE void prefetch(uintptr_t address) {
+#if HAS_VECTORS
+    __builtin_prefetch((const void *)address);
+#else
+    (void)address;
+#endif
 }
 
 /* Subnormal results are very slow on x86, and the kernels allow for their loss. A kernel turns

@@ -1,14 +1,7 @@
 /* Filling a plane with the current tile's log densities, or with its densities. */
 
 static void load_columns(const run *r) {
-    size_t width = r->block->source.width, count = r->count;
-    const uint32_t *offsets = r->offsets;
-    for (size_t c = 0; c < width; c++) {
-        const double *from = (const double *)r->block->source.data + r->base * width + c;
-        double *column = r->work->columns + c * PITCH;
-        for (size_t i = 0; i < count; i++) column[i] = from[offsets[i] * width];
-        for (size_t i = count; i < r->padded; i++) column[i] = column[count - 1];
-    }
+    read_table(r, r->block->source.data, r->block->source.width, r->work->columns);
 }
 
 INLINE size_t symbol_at(const hmmseg_source *source, size_t position) {
@@ -17,18 +10,14 @@ INLINE size_t symbol_at(const hmmseg_source *source, size_t position) {
     return (size_t)(symbol < source->width ? symbol : source->width - 1);
 }
 
-/* Points work->rows at each item's row of scores. */
+/* Points work->rows at each item's row of the table. */
 static void locate_rows(const run *r) {
     const hmmseg_source source = r->block->source;
     const double **rows = r->work->rows;
     const uint32_t *offsets = r->offsets;
     size_t n_states = r->n_states, base = r->base, count = r->count;
-    if (source.kind == HMMSEG_SCORES)
-        for (size_t i = 0; i < count; i++)
-            rows[i] = (const double *)source.data + (base + offsets[i]) * n_states;
-    else
-        for (size_t i = 0; i < count; i++)
-            rows[i] = source.parameters + symbol_at(&source, base + offsets[i]) * (2 * n_states + 1);
+    for (size_t i = 0; i < count; i++)
+        rows[i] = source.parameters + symbol_at(&source, base + offsets[i]) * (2 * n_states + 1);
     for (size_t i = count; i < r->padded; i++) rows[i] = rows[count - 1];
 }
 
@@ -36,7 +25,7 @@ INLINE void gather_plane(const run *r, size_t first_column, size_t n_columns, do
     EACH_ITEM_VECTOR(r, i) {
         const double *rows[WIDTH];
         for (size_t j = 0; j < WIDTH; j++) rows[j] = r->work->rows[i + j] + first_column;
-        for (size_t k = 0; k < n_columns; k++) store(plane + k * PITCH + i, gather(rows, k));
+        gather_rows(rows, n_columns, plane + i, PITCH);
     }
 }
 
@@ -53,7 +42,11 @@ INLINE void add_gaussian_column(const run *r, const double *column, const double
 
 static void fill_scores(const run *r, double *plane) {
     const hmmseg_source *source = &r->block->source;
-    if (source->kind != HMMSEG_GAUSSIAN) {
+    if (source->kind == HMMSEG_SCORES) {
+        read_table(r, source->data, r->n_states, plane);
+        return;
+    }
+    if (source->kind == HMMSEG_TABLE) {
         locate_rows(r);
         WITH_STATES(r, s, false, false, gather_plane(r, 0, s.n_states, plane))
         return;

@@ -57,6 +57,11 @@ static size_t count_unmet_lanes(const run *r, const vec *a, const vec *b, double
 
 INLINE vec *checkpoint(const run *r, size_t tile) { return r->checkpoints + tile * 2 * r->n_states; }
 
+/* Lanes mostly meet soon, so later tiles seldom need a checkpoint. */
+INLINE bool has_checkpoint(const run *r, size_t tile) {
+    return tile + 1 == r->n_tiles || (r->lanes > 1 && (tile < 8 || tile % 4 == 3));
+}
+
 static outcome repair_lanes(run *r, const recursion *steps, const void *output, const double *enter) {
     vec *logs = r->work->boundary;
     size_t n_unmet = LANES, tolerated;
@@ -69,8 +74,9 @@ static outcome repair_lanes(run *r, const recursion *steps, const void *output, 
         for (size_t tile = 0; tile < r->n_tiles; tile++) {
             seek_tile(r, tile);
             if (!steps->advance(r, output)) return OUT_OF_RANGE;
-            steps->save(r, logs);
             r->tiles_to_meet++;
+            if (!has_checkpoint(r, tile)) continue;
+            steps->save(r, logs);
             n_unmet = count_unmet_lanes(r, logs, checkpoint(r, tile), steps->tolerance);
             memcpy(checkpoint(r, tile), logs, 2 * r->n_states * sizeof(vec));
             if (n_unmet == 0) return DONE;
@@ -90,7 +96,7 @@ static bool sweep_forward(run *r, const recursion *steps, const void *output, co
         for (size_t tile = 0; tile < r->n_tiles; tile++) {
             seek_tile(r, tile);
             if (!steps->advance(r, output)) return false;
-            if (r->lanes > 1 || tile + 1 == r->n_tiles) steps->save(r, checkpoint(r, tile));
+            if (has_checkpoint(r, tile)) steps->save(r, checkpoint(r, tile));
         }
         outcome repair = r->lanes > 1 ? repair_lanes(r, steps, output, enter) : DONE;
         if (repair == OUT_OF_RANGE) return false;

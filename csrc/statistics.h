@@ -1,7 +1,7 @@
 /* Expected counts and moments: what the E-step of EM adds up, tile by tile. */
 
-#define SOURCES_AT_ONCE 4
-#define TARGETS_AT_ONCE 3 /* twelve sums and their operands fill sixteen registers */
+#define SOURCES_AT_ONCE (REGISTERS / 4)
+#define TARGETS_AT_ONCE 3 /* the sums take three quarters of the registers */
 
 static void clear_statistics(const run *r, const hmmseg_backward_output *output) {
     const hmmseg_source *source = &r->block->source;
@@ -22,11 +22,15 @@ INLINE void count_panel(const run *r, size_t n_sources, size_t n_targets, size_t
     vec sums[SOURCES_AT_ONCE][TARGETS_AT_ONCE];
     for (size_t a = 0; a < n_sources; a++)
         for (size_t b = 0; b < n_targets; b++) sums[a][b] = splat(0);
-    EACH_ITEM_VECTOR(r, item)
-        for (size_t a = 0; a < n_sources; a++)
-            for (size_t b = 0; b < n_targets; b++)
-                sums[a][b] = fmadd(load(outgoing + a * PITCH + item), load(onward + b * PITCH + item),
-                                   sums[a][b]);
+    EACH_ITEM_VECTOR(r, item) {
+        vec targets[TARGETS_AT_ONCE];
+        for (size_t b = 0; b < n_targets; b++) targets[b] = load(onward + b * PITCH + item);
+        for (size_t a = 0; a < n_sources; a++) {
+            vec source = load(outgoing + a * PITCH + item);
+            KEEP_IN_REGISTER(source);
+            for (size_t b = 0; b < n_targets; b++) sums[a][b] = fmadd(source, targets[b], sums[a][b]);
+        }
+    }
     const double *moves = r->chain->moves[BACKWARD].dense + i * r->chain->pitch + j;
     counts += i * r->n_states + j;
     for (size_t a = 0; a < n_sources; a++)
@@ -54,6 +58,7 @@ static void count_moves_scaled(const run *r, double *counts) {
     }
     for (; i + SOURCES_AT_ONCE <= n_states; i += SOURCES_AT_ONCE)
         count_sources(r, SOURCES_AT_ONCE, i, counts);
+    for (; i + 4 <= n_states; i += 4) count_sources(r, 4, i, counts);
     for (; i + 2 <= n_states; i += 2) count_sources(r, 2, i, counts);
     if (i < n_states) count_sources(r, 1, i, counts);
 }

@@ -1,6 +1,6 @@
 /* One step of the chain: out[o] is the sum, or the maximum, over i of in[i] with the move i to o. */
 
-#define OUTPUTS_AT_ONCE 4 /* with two vectors each, enough sums in flight to keep a core busy */
+#define OUTPUTS_AT_ONCE (REGISTERS / 4) /* with two vectors each, their sums take half of these */
 #define VECTORS_AT_ONCE 8
 
 INLINE vec combine(hmmseg_semiring semiring, vec in, vec move) {
@@ -8,7 +8,7 @@ INLINE vec combine(hmmseg_semiring semiring, vec in, vec move) {
 }
 
 INLINE vec accumulate(hmmseg_semiring semiring, vec sum, vec in, vec move) {
-    return semiring == HMMSEG_MAX_PLUS ? vmax(sum, in + move) : fmadd(in, move, sum);
+    return semiring == HMMSEG_MAX_PLUS ? vmax(sum, add_for_max(in, move)) : fmadd(in, move, sum);
 }
 
 /* `count` outputs, in every lane: a panel of a matrix product. */
@@ -33,6 +33,10 @@ INLINE void step_across_lanes(shape s, hmmseg_semiring semiring, const double *m
         step_outputs(s, semiring, OUTPUTS_AT_ONCE, moves, pitch, in, out);
         moves += OUTPUTS_AT_ONCE * pitch;
         out += OUTPUTS_AT_ONCE * VECTORS(s);
+    }
+    if (left >= 4) {
+        step_outputs(s, semiring, 4, moves, pitch, in, out);
+        moves += 4 * pitch, out += 4 * VECTORS(s), left -= 4;
     }
     if (left == 3) step_outputs(s, semiring, 3, moves, pitch, in, out);
     if (left == 2) step_outputs(s, semiring, 2, moves, pitch, in, out);

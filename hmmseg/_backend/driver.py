@@ -19,9 +19,11 @@ Value = TypeVar("Value")
 Visit = Callable[[Block], tuple[Outcome, Value]]
 
 BLOCK_BYTES = 8 << 20
-_GOOD_STEPS = 8192  # up to four times BLOCK_BYTES is spent to give the lanes this many steps
+_GOOD_STEPS = 16384  # up to eight times BLOCK_BYTES is spent to give the lanes this many steps
 _MOST_STEPS = 1 << 20
 _MOST_MOVES = 1 << 32  # per block, so that an interrupt is soon heard
+_SEAMS_PER_PROBE = 4
+_THREADED_MOVES = 1 << 20  # shorter kernel calls spend most of their time waiting for the GIL
 _KEPT_BYTES = 32 << 20  # for the values of blocks that a repair may yet replace
 
 
@@ -40,11 +42,11 @@ class Feed(Protocol):
 
 class Task(NamedTuple):
     backward: bool  # whether a block needs what follows it
-    tape_bytes: int  # for each position and state
+    tape_bytes: int  # allowed for each position and state, which sets the size of blocks
     tolerance: float  # between two boundaries that count as the same
 
 
-FORWARD = Task(False, 0, 1e-12)
+FORWARD = Task(False, 4, 1e-12)
 SMOOTHING = Task(True, 16, 1e-12)
 BEST_PATH = Task(True, 8, 0)
 
@@ -52,7 +54,7 @@ BEST_PATH = Task(True, 8, 0)
 def block_edges(length: int, n_states: int, step_bytes: int) -> list[int]:
     """Cut `length` positions into blocks of about equal size."""
     steps = BLOCK_BYTES // step_bytes
-    steps = min(max(steps, min(4 * steps, _GOOD_STEPS)), _MOST_STEPS, _MOST_MOVES // n_states**2)
+    steps = min(max(steps, min(8 * steps, _GOOD_STEPS)), _MOST_STEPS, _MOST_MOVES // n_states**2)
     if length <= steps:
         return [0, length]
     # An even number of blocks, each a whole number of vectors, leaves nothing idle.
@@ -105,7 +107,7 @@ class Seams:
         self._allow_impossible = allow_impossible
         self._anything = np.zeros(recursion.n_states)
         self._longest_reach = max(edges[1] // 2, 2)
-        self._first_reach = min(max(edges[1] // 1024, 16), self._longest_reach // 2)
+        self._first_reach = min(max(edges[1] // 512, 32), self._longest_reach // 2)
         # By position. Both are None where a sequence ends, and absent where nothing is known.
         self._enters: dict[int, Floats | None] = {}
         self._leaves: dict[int, Floats | None] = {}
@@ -166,25 +168,34 @@ class Seams:
         return True
 
     def _guess(self, seams: list[int]) -> None:
-        if not seams:
-            return
-        # One seam shows how far to look. If two fail, the chain does not forget: guess no more.
-        for probe in dict.fromkeys([seams[len(seams) // 2], seams[0]]):
-            if reach := self._guess_seam(probe):
-                self._first_reach = reach // 2
-                map_in_threads(self._guess_seam, [seam for seam in seams if seam != probe])
-                return
+        """A few seams show how far to look. If none does, the chain does not forget."""
+        probes = seams[len(seams) // 2 :: -max(len(seams) // 2, _SEAMS_PER_PROBE)]
+        reach = max(map(self._probe, probes), default=0)
 
-    def _guess_seam(self, seam: int) -> int:
-        """Return how far back it was necessary to look, or 0 if no distance was enough."""
-        enter, reach = self._converge(lambda reach: self._look_back(seam, reach))
-        if enter is not None:
-            self._enters[seam] = enter
-        if enter is not None and self.task.backward:
-            leave = self._converge(lambda reach: self._look_ahead(seam, enter, reach))[0]
-            if leave is not None:
-                self._leaves[seam] = leave
-        return reach
+        def guess(seam: int) -> None:
+            enter = self._enters[seam] = self._look_back(seam, reach * 3 // 2)
+            if self.task.backward:
+                self._set_leave(seam, self._look_ahead(seam, enter, reach * 3 // 2))
+
+        others = [seam for seam in seams if seam not in probes] if reach else []
+        work = reach * (self.recursion.n_states + 4) ** 2
+        map_in_threads(guess, others, is_worthwhile=work > _THREADED_MOVES)
+
+    def _probe(self, seam: int) -> int:
+        """Guess at a seam, and return how far it was necessary to look; 0 if that was too far."""
+        enter, back = self._converge(lambda reach: self._look_back(seam, reach))
+        if enter is None:
+            return 0
+        self._enters[seam], self._first_reach = enter, back // 2
+        if not self.task.backward:
+            return back
+        leave, ahead = self._converge(lambda reach: self._look_ahead(seam, enter, reach))
+        self._set_leave(seam, leave)
+        return max(back, ahead)
+
+    def _set_leave(self, seam: int, leave: Floats | None) -> None:
+        if leave is not None:
+            self._leaves[seam] = leave
 
     def _converge(self, look: Callable[[int], Floats | None]) -> tuple[Floats | None, int]:
         """Look twice as far until that changes nothing."""

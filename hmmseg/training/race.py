@@ -47,9 +47,8 @@ def _advance(runs: list[Run], n_steps: int) -> list[Run]:
     def advance(run: Run) -> Run:
         return run if run.has_settled else run.advance(n_steps)
 
-    if runs[0].problem.sequences.length * runs[0].model.n_states < _THREADED_SIZE:
-        return [advance(run) for run in runs]
-    return map_in_threads(advance, runs)
+    size = runs[0].problem.sequences.length * runs[0].model.n_states
+    return map_in_threads(advance, runs, is_worthwhile=size >= _THREADED_SIZE)
 
 
 def _ranked(runs: list[Run]) -> list[Run]:

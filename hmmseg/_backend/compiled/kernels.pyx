@@ -33,10 +33,8 @@ cdef class Loan:
 
     cdef Py_buffer views[MOST_ARRAYS]
     cdef int n_views
-    cdef void *work
 
     def __dealloc__(self):
-        free(self.work)
         for i in range(self.n_views):
             PyBuffer_Release(&self.views[i])
 
@@ -59,6 +57,10 @@ cdef class Loan:
 
     cdef double *floats(self, array, size_t count, int flags) except? NULL:
         return NULL if array is None else <double *>self.view(array, count, b"d", flags).buf
+
+    cdef void *work(self, size_t n_bytes) except NULL:
+        # NumPy asks for huge pages, which a long tape needs.
+        return self.view(empty(n_bytes // 8 + 1), n_bytes // 8 + 1, b"d", PyBUF_WRITABLE).buf
 
     cdef int path(self, states, size_t count, int flags, hmmseg_path *path) except -1:
         path.states = NULL
@@ -102,13 +104,6 @@ cdef class Loan:
         return 0
 
 
-cdef void *allocate(size_t n_bytes) except NULL:
-    cdef void *memory = malloc(n_bytes)
-    if memory == NULL:
-        raise MemoryError(f"cannot allocate {n_bytes} bytes for a kernel")
-    return memory
-
-
 cdef class Chain:
     cdef const hmmseg_kernels *kernels
     cdef const hmmseg_chain *chain
@@ -125,7 +120,9 @@ cdef class Chain:
             raise ValueError(f"a kernel cannot take {self.n_states} states")
         cdef const double *start = loan.floats(log_start, self.n_states, READ)
         cdef const double *matrix = loan.floats(moves, self.n_states * self.n_states, READ)
-        self.memory = allocate(hmmseg_chain_bytes(self.n_states, semiring, matrix))
+        self.memory = malloc(hmmseg_chain_bytes(self.n_states, semiring, matrix))
+        if self.memory == NULL:
+            raise MemoryError(f"cannot lay out a chain of {self.n_states} states")
         self.chain = hmmseg_chain_init(self.memory, self.n_states, semiring, start, matrix)
 
     def __dealloc__(self):
@@ -181,9 +178,9 @@ cdef class SumProduct(Chain):
         forward.filter = loan.floats(filtered, span.length * self.n_states, PyBUF_WRITABLE)
         if backward:
             backward.previous_leave = loan.floats(previous_leave, self.n_states, PyBUF_WRITABLE)
-        loan.work = allocate(self.kernels.work_bytes(task, self.chain, span))
+        cdef void *work = loan.work(self.kernels.work_bytes(task, self.chain, span))
         with nogil:
-            impossible_at = self.kernels.sum_product(self.chain, span, loan.work, &forward, backward)
+            impossible_at = self.kernels.sum_product(self.chain, span, work, &forward, backward)
         if impossible_at != HMMSEG_POSSIBLE:
             previous_leave = None
         return Outcome(impossible_at, next_enter, previous_leave, log_likelihoods)
@@ -208,9 +205,9 @@ cdef class MaxPlus(Chain):
         next_enter, previous_leave = empty(self.n_states), empty(self.n_states)
         cdef double *enter = loan.floats(next_enter, self.n_states, PyBUF_WRITABLE)
         cdef double *leave = loan.floats(previous_leave, self.n_states, PyBUF_WRITABLE)
-        loan.work = allocate(self.kernels.work_bytes(task, self.chain, &span))
+        cdef void *work = loan.work(self.kernels.work_bytes(task, self.chain, &span))
         with nogil:
-            impossible_at = self.kernels.max_plus(self.chain, &span, loan.work, enter, leave, path)
+            impossible_at = self.kernels.max_plus(self.chain, &span, work, enter, leave, path)
         if states is None or impossible_at != HMMSEG_POSSIBLE:
             previous_leave = None
         return Outcome(impossible_at, next_enter, previous_leave, NO_LIKELIHOODS)
@@ -246,7 +243,7 @@ cdef class Kernels:
             raise ValueError("draw names a row that does not exist")
         draws = empty(length, np.int32)
         cdef int32_t[::1] out = draws
-        with nogil:
+        with nogil, cython.boundscheck(False):
             hmmseg_draw(length, n_outcomes, &cumulative[0, 0], row, &uniforms[0], &out[0])
         return draws
 
