@@ -24,6 +24,20 @@ static hmmseg_chain survey(size_t n_states, hmmseg_semiring semiring, const doub
     return chain;
 }
 
+static double lead_margin(const hmmseg_chain *chain, hmmseg_semiring semiring, const double *dense) {
+    double margin = semiring == HMMSEG_MAX_PLUS ? 0 : 1;
+    for (size_t o = 0; o < chain->n_states && !chain->has_gaps; o++, dense += chain->pitch) {
+        double least = dense[0], most = dense[0];
+        for (size_t i = 1; i < chain->n_states; i++) {
+            least = dense[i] < least ? dense[i] : least;
+            most = dense[i] > most ? dense[i] : most;
+        }
+        double spread = semiring == HMMSEG_MAX_PLUS ? least - most : least > 0 ? least / most : 0;
+        margin = spread < margin ? spread : margin;
+    }
+    return semiring == HMMSEG_MAX_PLUS ? margin - 0x1p-30 : margin * 0x1p-50 / (double)chain->n_states;
+}
+
 static move_table lay_out_moves(arena *memory, const hmmseg_chain *chain, hmmseg_semiring semiring,
                                 const double *moves, int direction) {
     size_t n_states = chain->n_states, pitch = chain->pitch, edge = 0;
@@ -31,7 +45,7 @@ static move_table lay_out_moves(arena *memory, const hmmseg_chain *chain, hmmseg
     size_t *first = carve(memory, n_states + 1, sizeof *first);
     int32_t *inputs = carve(memory, chain->n_edges, sizeof *inputs);
     double *values = carve(memory, chain->n_edges, sizeof *values);
-    move_table table = {dense, first, inputs, values};
+    move_table table = {dense, first, inputs, values, 0};
     if (!dense) return table;
 
     double absent = no_move(semiring);
@@ -49,6 +63,7 @@ static move_table lay_out_moves(arena *memory, const hmmseg_chain *chain, hmmseg
     }
     first[n_states] = edge;
     memset(dense + n_states * pitch, 0, pitch * sizeof *dense);
+    table.lead_margin = lead_margin(chain, semiring, dense);
     return table;
 }
 

@@ -18,6 +18,8 @@ typedef struct {
     const size_t *first;   /* [K + 1]: output o owns edges first[o] to first[o + 1] */
     const int32_t *inputs; /* [n_edges] */
     const double *values;  /* [n_edges] */
+    /* Without gaps, an input that is no more than the best combined with this changes no output. */
+    double lead_margin;
 } move_table;
 
 struct hmmseg_chain {

@@ -12,6 +12,7 @@
 #include "transfer.h"
 #include "source.h"
 #include "transition.h"
+#include "leaders.h"
 #include "speculate.h"
 #include "max_plus.h"
 #include "sum_step.h"

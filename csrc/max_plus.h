@@ -29,6 +29,7 @@ INLINE double *best_score_plane(const run *r) { return r->tape + r->tile * plane
 
 INLINE void max_plus_steps(shape s, run *r) {
     vec few_carried[2 * FEW_STATES], few_weighted[2 * FEW_STATES];
+    const vec best[2] = {splat(0), splat(0)};
     const scratch work = *r->work;
     vec *carried = s.is_few ? few_carried : work.carried;
     vec *weighted = s.is_few ? few_weighted : work.weighted;
@@ -41,7 +42,7 @@ INLINE void max_plus_steps(shape s, run *r) {
         if (all_reachable) add_scores(s, r, true, carried, work.scores, step, weighted);
         else add_scores(s, r, false, carried, work.scores, step, weighted);
         if (record) record_row(s, record, step, weighted);
-        step_chain(s, HMMSEG_MAX_PLUS, r, FORWARD, weighted, carried);
+        step_chain(s, HMMSEG_MAX_PLUS, r, FORWARD, weighted, best, carried);
         if (work.step_closes[step]) restart_lanes(s, r, step, carried);
         all_reachable = !has_gaps && !work.step_closes[step];
     }
@@ -115,7 +116,7 @@ INLINE void backtrack_steps(shape s, const run *r, double *next, double *path) {
         bool moved = s.is_few && s.has_lanes;
         EACH_VECTOR(s, u) {
             store_step(s, path, step, u, choice[u]);
-            moved |= any(less(choice[u], states[u])) | any(less(states[u], choice[u]));
+            moved |= any(less(vmin(choice[u], states[u]), vmax(choice[u], states[u])));
         }
         if (moved) {
             EACH_VECTOR(s, u) states[u] = choice[u];

@@ -21,7 +21,10 @@ static void carve_scratch(scratch *work, arena *memory, hmmseg_task task, const 
     work->start = carve(memory, row, sizeof(vec));
     work->boundary = carve(memory, row, sizeof(vec));
     work->guess = carve(memory, row, sizeof(vec));
-    work->product = carve(memory, chain->pitch, sizeof(double));
+    work->product = carve(memory, WIDTH * chain->pitch, sizeof(double));
+    work->lead_words = carve(memory, chain->n_states * LANES, sizeof(double));
+    work->leaders = carve(memory, chain->n_states, sizeof(uint32_t));
+    work->steps_to_wait = 0;
     work->scores = carve(memory, plane, sizeof(double));
     work->recorded = carve(memory, task == HMMSEG_FORWARD ? 2 * plane : 0, sizeof(double));
     work->posterior = carve(memory, plane, sizeof(double));

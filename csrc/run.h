@@ -26,7 +26,10 @@ typedef struct {
 /* Memory that is reused from tile to tile. Rows and planes have room for wide numbers. */
 typedef struct {
     vec *carried, *weighted, *start, *boundary, *guess; /* rows */
-    double *product;                                    /* [chain pitch] */
+    double *product;                                    /* [WIDTH][chain pitch] */
+    double *lead_words;
+    uint32_t *leaders;    /* [K] */
+    size_t steps_to_wait; /* before looking for leaders again */
     double *scores, *recorded, *beta, *onward, *posterior, *outgoing; /* planes */
     double *columns;                                    /* [source width][PITCH] */
     double *peaks;  /* [TILE]: the log of what densities were divided by */

@@ -234,6 +234,18 @@ INLINE void store_whole(void *to, size_t bytes, vec v) {
 #endif
 }
 
+#if HAS_VECTORS
+INLINE uint32_t count_bits(uint32_t bits) { return (uint32_t)__builtin_popcount(bits); }
+INLINE uint32_t lowest_bit(uint32_t bits) { return (uint32_t)__builtin_ctz(bits); }
+#else
+INLINE uint32_t count_bits(uint32_t bits) {
+    uint32_t count = 0;
+    for (; bits; bits &= bits - 1) count++;
+    return count;
+}
+INLINE uint32_t lowest_bit(uint32_t bits) { return count_bits(~bits & (bits - 1)); }
+#endif
+
 /* The address need not exist. */
 INLINE void prefetch(uintptr_t address) {
 #if HAS_VECTORS

@@ -78,7 +78,7 @@ static void count_moves_wide(const run *r, double *counts) {
             EACH_ITEM_VECTOR(r, item) {
                 wide onward = load_wide(r, work->onward, j * PITCH + item);
                 vec exponent = onward.exponent - at_least_finite(load_wide(r, beta, item).exponent);
-                vec share = onward.mantissa * lifted_move * power_of_two(exponent - HEADROOM);
+                vec share = onward.mantissa * lifted_move * lifted_power_of_two(exponent, -HEADROOM);
                 sum = fmadd(load(work->outgoing + item), share, sum);
             }
             counts[i * r->n_states + j] += total(sum);

@@ -71,7 +71,8 @@ INLINE void move(shape s, const run *r, gauges *g, int direction, const vec *in,
         step_chain_wide(s, &r->chain->moves[direction], in, out);
         return;
     }
-    step_chain(s, HMMSEG_SUM_PRODUCT, r, direction, in, out);
+    vec best[2] = {inverse_power_of(g->scale[0]), inverse_power_of(g->scale[1])};
+    step_chain(s, HMMSEG_SUM_PRODUCT, r, direction, in, best, out);
     vec lowest = out[0];
     for (size_t at = 1; at < row_size(s); at++) lowest = vmin(lowest, out[at]);
     g->lowest_output = vmin(g->lowest_output, lowest);

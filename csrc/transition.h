@@ -3,6 +3,10 @@
 #define OUTPUTS_AT_ONCE (REGISTERS / 4) /* with two vectors each, their sums take half of these */
 #define VECTORS_AT_ONCE 8
 
+INLINE vec nothing(hmmseg_semiring semiring) {
+    return splat(semiring == HMMSEG_MAX_PLUS ? MINUS_INFINITY : 0);
+}
+
 INLINE vec combine(hmmseg_semiring semiring, vec in, vec move) {
     return semiring == HMMSEG_MAX_PLUS ? in + move : in * move;
 }
@@ -43,34 +47,45 @@ INLINE void step_across_lanes(shape s, hmmseg_semiring semiring, const double *m
     if (left == 1) step_outputs(s, semiring, 1, moves, pitch, in, out);
 }
 
-/* `count` vectors of neighbouring outputs of a single stretch; `moves` is [i][pitch]. */
-INLINE size_t step_vectors(shape s, hmmseg_semiring semiring, size_t count, const double *moves,
-                           size_t pitch, const vec *in, double *out) {
+/* Input i is values[i * stride]. Only those in `list` count, or with no list the first `count`. */
+typedef struct {
+    const double *values;
+    size_t stride;
+    const uint32_t *list;
+    size_t count;
+} inputs_of_lane;
+
+/* `count` vectors of neighbouring outputs of one lane; `moves` is [i][pitch]. */
+INLINE size_t step_vectors(hmmseg_semiring semiring, size_t count, const double *moves, size_t pitch,
+                           inputs_of_lane in, double *out) {
     vec sums[VECTORS_AT_ONCE];
-    for (size_t v = 0; v < count; v++) sums[v] = combine(semiring, in[0], load(moves + v * WIDTH));
-    for (size_t i = 1; i < s.n_states; i++)
+    for (size_t v = 0; v < count; v++) sums[v] = nothing(semiring);
+    for (size_t n = 0; n < in.count; n++) {
+        size_t i = in.list ? in.list[n] : n;
+        vec input = splat(in.values[i * in.stride]);
         for (size_t v = 0; v < count; v++)
-            sums[v] = accumulate(semiring, sums[v], in[i], load(moves + i * pitch + v * WIDTH));
+            sums[v] = accumulate(semiring, sums[v], input, load(moves + i * pitch + v * WIDTH));
+    }
     for (size_t v = 0; v < count; v++) store(out + v * WIDTH, sums[v]);
     return count * WIDTH;
 }
 
-INLINE void step_across_states(shape s, hmmseg_semiring semiring, const double *moves, size_t pitch,
-                               const vec *in, double *product, vec *out) {
-    size_t o = 0, end = round_up(s.n_states, WIDTH);
+INLINE void step_one_lane(shape s, hmmseg_semiring semiring, const hmmseg_chain *chain, int direction,
+                          inputs_of_lane in, double *out) {
+    const double *moves = chain->moves[!direction].dense;
+    size_t o = 0, end = round_up(s.n_states, WIDTH), pitch = chain->pitch;
     while (end - o >= VECTORS_AT_ONCE * WIDTH)
-        o += step_vectors(s, semiring, VECTORS_AT_ONCE, moves + o, pitch, in, product + o);
-    if (end - o >= 4 * WIDTH) o += step_vectors(s, semiring, 4, moves + o, pitch, in, product + o);
-    if (end - o >= 2 * WIDTH) o += step_vectors(s, semiring, 2, moves + o, pitch, in, product + o);
-    if (end > o) step_vectors(s, semiring, 1, moves + o, pitch, in, product + o);
-    EACH_STATE(s, k) out[k] = splat(product[k]);
+        o += step_vectors(semiring, VECTORS_AT_ONCE, moves + o, pitch, in, out + o);
+    if (end - o >= 4 * WIDTH) o += step_vectors(semiring, 4, moves + o, pitch, in, out + o);
+    if (end - o >= 2 * WIDTH) o += step_vectors(semiring, 2, moves + o, pitch, in, out + o);
+    if (end > o) step_vectors(semiring, 1, moves + o, pitch, in, out + o);
 }
 
 INLINE void step_along_edges(shape s, hmmseg_semiring semiring, const move_table *moves,
                              const vec *in, vec *out) {
     EACH_STATE(s, o) {
         vec sums[2];
-        EACH_VECTOR(s, u) sums[u] = splat(semiring == HMMSEG_MAX_PLUS ? MINUS_INFINITY : 0);
+        EACH_VECTOR(s, u) sums[u] = nothing(semiring);
         for (size_t e = moves->first[o]; e < moves->first[o + 1]; e++) {
             const vec *from = in + (size_t)moves->inputs[e] * VECTORS(s);
             EACH_VECTOR(s, u) sums[u] = accumulate(semiring, sums[u], from[u], splat(moves->values[e]));
@@ -84,15 +99,18 @@ INLINE bool is_sparse(const hmmseg_chain *chain, bool has_lanes) {
     return chain->n_edges * (has_lanes ? 3 : 3 * WIDTH) < chain->n_states * chain->n_states;
 }
 
-INLINE void step_chain(shape s, hmmseg_semiring semiring, const run *r, int direction,
-                       const vec *in, vec *out) {
+INLINE void step_from_all(shape s, hmmseg_semiring semiring, const run *r, int direction,
+                          const vec *in, vec *out) {
     const hmmseg_chain *chain = r->chain;
     const move_table *moves = &chain->moves[direction];
     if (s.is_few) step_across_lanes(s, semiring, moves->dense, chain->pitch, in, out);
     else if (is_sparse(chain, s.has_lanes)) step_along_edges(s, semiring, moves, in, out);
     else if (s.has_lanes) step_across_lanes(s, semiring, moves->dense, chain->pitch, in, out);
-    else step_across_states(s, semiring, chain->moves[!direction].dense, chain->pitch, in,
-                            r->work->product, out);
+    else {
+        inputs_of_lane inputs = {(const double *)in, WIDTH, NULL, s.n_states};
+        step_one_lane(s, semiring, chain, direction, inputs, r->work->product);
+        EACH_STATE(s, k) out[k] = splat(r->work->product[k]);
+    }
 }
 
 /* Lifting both a move and its input by 2^HEADROOM lets every move down to the least subnormal
@@ -113,8 +131,8 @@ INLINE void step_chain_wide(shape s, const move_table *moves, const vec *in, vec
         for (size_t e = first; e < end; e++)
             EACH_VECTOR(s, u) {
                 wide from = get_wide(s, in, (size_t)moves->inputs[e] * VECTORS(s) + u);
-                sums[u] = fmadd(from.mantissa * (moves->values[e] * HEADROOM_FACTOR),
-                                power_of_two(from.exponent - top[u] + HEADROOM), sums[u]);
+                vec lifted = lifted_power_of_two(from.exponent - top[u], HEADROOM) * from.mantissa;
+                sums[u] = fmadd(lifted, splat(moves->values[e] * HEADROOM_FACTOR), sums[u]);
             }
         EACH_VECTOR(s, u) {
             wide sum = widen(sums[u], splat(-2 * HEADROOM));

@@ -20,10 +20,13 @@ INLINE mask is_forbidden(vec log_value) { return equal(log_value, splat(MINUS_IN
 /* Makes a largest log safe to subtract even when it is -inf. */
 INLINE vec at_least_finite(vec log_value) { return vmax(log_value, splat(-DBL_MAX)); }
 
-/* 2^n for whole n <= 1023; 0 if n < -1022 or n is NaN. */
-INLINE vec power_of_two(vec n) {
-    return from_bits(to_bits(vmax(n, splat(-1023)) + EXPONENT_SHIFTER) << 52);
+/* power_of_two(n + lift), at no extra cost. */
+INLINE vec lifted_power_of_two(vec n, double lift) {
+    return from_bits(to_bits(vmax(n, splat(-1023 - lift)) + (EXPONENT_SHIFTER + lift)) << 52);
 }
+
+/* 2^n for whole n <= 1023; 0 if n < -1022 or n is NaN. */
+INLINE vec power_of_two(vec n) { return lifted_power_of_two(n, 0); }
 
 /* floor(log2(x)) for positive normal x. */
 INLINE vec exponent_of(vec x) {
