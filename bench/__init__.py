@@ -1,0 +1,1 @@
+"""Benchmarks. `make bench` runs them all and rewrites results.md and results.png."""

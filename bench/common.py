@@ -1,0 +1,46 @@
+"""Timing, models and tables for all benchmarks."""
+
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import numpy as np
+
+import hmmseg as hs
+
+
+def best_time(call, budget=0.6):
+    """Return the least seconds that `call` took, over as many runs as fit the budget."""
+    times = []
+    while not times or sum(times) < budget or (len(times) < 2 and times[0] < 1):
+        started = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+def in_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
+def gaussian_model(n_states, seed=0):
+    """A dense chain that stays put nine times in ten, with means 1.5 deviations apart."""
+    rng = np.random.default_rng(seed)
+    transitions = 0.9 * np.eye(n_states) + 0.1 * rng.dirichlet(np.full(n_states, 5), n_states)
+    emissions = hs.Gaussian(1.5 * np.arange(n_states), rng.uniform(0.8, 1.25, n_states))
+    return hs.HMM(transitions, emissions)
+
+
+def table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def figure(value):
+    """Round to three significant digits."""
+    return f"{float(f'{value:.3g}'):,.10g}"
+
+
+def geometric_mean(values):
+    return float(np.exp(np.mean(np.log(list(values)))))

@@ -1,0 +1,46 @@
+"""Run each benchmark in a process of its own. Naming some prints them and saves nothing."""
+
+import os
+import platform
+import re
+import sys
+import tempfile
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+from bench.common import in_new_process
+
+USES_ALL_CORES = {"one_core": False, "scaling": True}
+PACKAGES = ("hmmseg", "numpy", "hmmlearn", "dynamax", "jax", "deeptime", "librosa")
+
+
+def report(name, folder):
+    return import_module(f"bench.{name}").report(folder)
+
+
+def heading():
+    cpu = Path("/proc/cpuinfo").read_text()
+    name = re.search(r"model name\s*: (.*)", cpu)
+    vectors = "AVX-512" if "avx512dq" in cpu else "AVX2" if "avx2" in cpu else "128-bit vectors"
+    return (
+        "# Benchmarks\n\n`make bench` writes this page in one run, on Linux. "
+        f"Processor: {name[1] if name else platform.machine()} with {vectors}. "
+        f"Python {platform.python_version()}, {', '.join(f'{p} {version(p)}' for p in PACKAGES)}."
+    )
+
+
+def main(names):
+    cores = os.sched_getaffinity(0)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, sections = Path(scratch if names else Path(__file__).parent), [heading()]
+        for name in names or USES_ALL_CORES:
+            # A new process inherits its cores before any library sizes a pool of threads.
+            os.sched_setaffinity(0, cores if USES_ALL_CORES[name] else {max(cores)})
+            sections.append(in_new_process(report, name, folder))
+            print(sections[-1], flush=True)
+        (folder / "results.md").write_text("\n\n".join(sections) + "\n")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
