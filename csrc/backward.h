@@ -18,7 +18,7 @@ INLINE void end_sequences(shape s, const run *r, gauges *g, size_t step, vec *be
     }
 }
 
-INLINE void backward_steps(shape s, run *r, bool for_counts) {
+INLINE void backward_steps(shape s, run *r, bool keeps_onward) {
     vec few_beta[4 * FEW_STATES], few_onward[4 * FEW_STATES];
     const scratch work = *r->work;
     vec *beta = s.is_few ? few_beta : work.carried, *onward = s.is_few ? few_onward : work.weighted;
@@ -29,7 +29,7 @@ INLINE void backward_steps(shape s, run *r, bool for_counts) {
     for (size_t step = r->steps; step-- > 0;) {
         if (work.step_closes[step]) end_sequences(s, r, &g, step, beta, onward);
         record_row(s, work.beta, step, beta);
-        if (for_counts) record_row(s, work.onward, step, onward);
+        if (keeps_onward) record_row(s, work.onward, step, onward);
         sum_step(s, r, &g, BACKWARD, factors, step, beta, onward);
     }
     if (s.is_few) copy_row(s, work.carried, beta), copy_row(s, work.weighted, onward);
@@ -37,21 +37,30 @@ INLINE void backward_steps(shape s, run *r, bool for_counts) {
 }
 
 /* Returns false if out of range, as do the next two. */
-static bool load_backward(run *r, const vec *logs) {
+static bool load_backward(run *r, const vec *logs, size_t n_tiles) {
     shape s = shape_of(r);
     gauges *g = &r->gauges;
     row_from_logs(r, logs, r->work->weighted);
     reset_range(g);
     g->scale[0] = g->scale[1] = splat(1);
     note_inputs(s, g, r->work->weighted);
+    if (r->is_varying) select_moves(r, smaller(n_tiles * steps_per_tile(r), r->stretch));
     move(s, r, g, BACKWARD, r->work->weighted, r->work->carried);
     return stayed_in_range(r, true);
 }
 
+INLINE bool wants_onward(const hmmseg_backward_output *output) {
+    return output && (output->move_counts || output->log_onward);
+}
+
 static bool write_outputs(run *r, const hmmseg_backward_output *output) {
     pad_plane(r, r->work->beta);
-    if (output->move_counts) pad_plane(r, r->work->onward);
-    if (!find_posterior(r, r->work->beta, output->move_counts != NULL)) return false;
+    if (wants_onward(output)) pad_plane(r, r->work->onward);
+    bool wants_posterior = output->posterior || output->mode.states || output->confidence ||
+                           output->move_counts || output->emission_statistics ||
+                           output->log_posterior || output->posterior_weight != 0;
+    if (wants_posterior && !find_posterior(r, r->work->beta, output->move_counts != NULL)) return false;
+    if (output->log_posterior) write_logs(r, output);
     if (output->posterior) write_table(r, r->work->posterior, output->posterior);
     if (output->mode.states) write_modes(r, output->mode);
     if (output->confidence) write_confidence(r, output->chosen, output->confidence);
@@ -62,12 +71,11 @@ static bool write_outputs(run *r, const hmmseg_backward_output *output) {
 /* Goes back from `logs` over the first `n_tiles`, and leaves the result in work->boundary. */
 static bool pass_backward(run *r, const vec *logs, size_t n_tiles,
                           const hmmseg_backward_output *output) {
-    bool for_counts = output && output->move_counts;
-    if (!load_backward(r, logs)) return false;
+    if (!load_backward(r, logs, n_tiles)) return false;
     for (size_t tile = n_tiles; tile-- > 0;) {
         seek_tile(r, tile);
         if (r->is_wide) fill_scores(r, factor_plane(r));
-        WITH_ROUTE(r, s, backward_steps(s, r, for_counts))
+        WITH_ROUTE(r, s, backward_steps(s, r, wants_onward(output)))
         if (!stayed_in_range(r, r->safe_tiles[tile])) return false;
         if (output && !write_outputs(r, output)) return false;
     }

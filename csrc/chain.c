@@ -1,4 +1,4 @@
-/* Laying out a transition matrix, both dense and as edges, in both directions. */
+/* Laying out a chain's moves in both directions, in each form that a kernel may want. */
 #include "chain.h"
 
 #include <float.h>
@@ -7,89 +7,132 @@
 
 #include "arena.h"
 
-static double no_move(hmmseg_semiring semiring) {
-    return semiring == HMMSEG_MAX_PLUS ? -(double)INFINITY : 0.0;
-}
+typedef struct {
+    const hmmseg_pattern *pattern;
+    const double *moves;
+    hmmseg_semiring semiring;
+    double no_move;
+} given_moves;
 
-static hmmseg_chain survey(size_t n_states, hmmseg_semiring semiring, const double *moves) {
+static hmmseg_chain survey(given_moves given) {
+    size_t n_states = given.pattern->n_states, n_faint = 0;
     /* An odd number of cache lines per row keeps rows out of one another's cache sets. */
-    hmmseg_chain chain = {.n_states = n_states, .pitch = round_up(n_states, 8) | 8};
-    size_t n_faint = 0;
-    for (size_t i = 0; i < n_states * n_states; i++) {
-        chain.n_edges += moves[i] != no_move(semiring);
-        n_faint += (moves[i] > 0) & (moves[i] < SAFE_FACTOR);
+    hmmseg_chain chain = {.n_states = n_states, .pitch = round_up(n_states, 8) | 8,
+                          .n_slots = first_slot(given.pattern, n_states)};
+    for (size_t slot = 0; slot < chain.n_slots; slot++) {
+        chain.n_edges += given.moves[slot] != given.no_move;
+        n_faint += given.moves[slot] > 0 && given.moves[slot] < SAFE_FACTOR;
     }
     chain.has_gaps = chain.n_edges < n_states * n_states;
     chain.safe_moves = n_faint == 0;
     return chain;
 }
 
+static move_table lay_out_edges(arena *memory, const hmmseg_chain *chain, given_moves given,
+                                int direction) {
+    size_t n_states = chain->n_states;
+    size_t *first = carve(memory, n_states + 2, sizeof *first);
+    int32_t *inputs = carve(memory, chain->n_edges, sizeof *inputs);
+    uint32_t *slots = carve(memory, chain->n_edges, sizeof *slots);
+    double *values = carve(memory, chain->n_edges, sizeof *values);
+    if (first) memset(first, 0, (n_states + 2) * sizeof *first);
+
+    /* A counting sort by output: the first pass counts, and the second places. */
+    for (int pass = 0; first && pass < 2; pass++) {
+        for (size_t from = 0, slot = 0; from < n_states; from++)
+            for (size_t end = first_slot(given.pattern, from + 1); slot < end; slot++) {
+                if (given.moves[slot] == given.no_move) continue;
+                size_t to = target_of(given.pattern, from, slot);
+                size_t edge = first[(direction == FORWARD ? to : from) + (pass ? 1 : 2)]++;
+                if (pass == 0) continue;
+                inputs[edge] = (int32_t)(direction == FORWARD ? from : to);
+                slots[edge] = (uint32_t)slot;
+                values[edge] = given.moves[slot];
+            }
+        for (size_t o = 0; pass == 0 && o < n_states; o++) first[o + 2] += first[o + 1];
+    }
+    return (move_table){.first = first, .inputs = inputs, .slots = slots, .values = values};
+}
+
+static void fill_dense(const hmmseg_chain *chain, const move_table *table, double no_move,
+                       double *dense) {
+    for (size_t o = 0; o < chain->n_states; o++, dense += chain->pitch) {
+        for (size_t i = 0; i < chain->pitch; i++) dense[i] = no_move;
+        /* Subnormal operands are slow on many processors. The wide route reads the edges. */
+        for (size_t e = table->first[o]; e < table->first[o + 1]; e++)
+            dense[table->inputs[e]] = fabs(table->values[e]) < DBL_MIN ? 0 : table->values[e];
+    }
+    memset(dense, 0, chain->pitch * sizeof *dense);
+}
+
 static double lead_margin(const hmmseg_chain *chain, hmmseg_semiring semiring, const double *dense) {
-    double margin = semiring == HMMSEG_MAX_PLUS ? 0 : 1;
+    bool are_scores = semiring == HMMSEG_MAX_PLUS;
+    double margin = are_scores ? 0 : 1;
     for (size_t o = 0; o < chain->n_states && !chain->has_gaps; o++, dense += chain->pitch) {
         double least = dense[0], most = dense[0];
         for (size_t i = 1; i < chain->n_states; i++) {
             least = dense[i] < least ? dense[i] : least;
             most = dense[i] > most ? dense[i] : most;
         }
-        double spread = semiring == HMMSEG_MAX_PLUS ? least - most : least > 0 ? least / most : 0;
+        double spread = are_scores ? least - most : least > 0 ? least / most : 0;
         margin = spread < margin ? spread : margin;
     }
-    return semiring == HMMSEG_MAX_PLUS ? margin - 0x1p-30 : margin * 0x1p-50 / (double)chain->n_states;
+    return are_scores ? margin - 0x1p-30 : margin * 0x1p-50 / (double)chain->n_states;
 }
 
-static move_table lay_out_moves(arena *memory, const hmmseg_chain *chain, hmmseg_semiring semiring,
-                                const double *moves, int direction) {
-    size_t n_states = chain->n_states, pitch = chain->pitch, edge = 0;
-    double *dense = carve(memory, (n_states + 1) * pitch, sizeof *dense);
-    size_t *first = carve(memory, n_states + 1, sizeof *first);
-    int32_t *inputs = carve(memory, chain->n_edges, sizeof *inputs);
-    double *values = carve(memory, chain->n_edges, sizeof *values);
-    move_table table = {dense, first, inputs, values, 0};
-    if (!dense) return table;
-
-    double absent = no_move(semiring);
-    for (size_t o = 0; o < n_states; o++) {
-        first[o] = edge;
-        for (size_t i = 0; i < n_states; i++) {
-            double value = moves[direction == FORWARD ? i * n_states + o : o * n_states + i];
-            /* Subnormal operands are slow on many processors. The wide route reads the edges. */
-            dense[o * pitch + i] = fabs(value) < DBL_MIN ? 0 : value;
-            if (value == absent) continue;
-            inputs[edge] = (int32_t)i;
-            values[edge++] = value;
-        }
-        for (size_t i = n_states; i < pitch; i++) dense[o * pitch + i] = absent;
+static bool find_jumps(const hmmseg_chain *chain, const double *dense, bool by_input, double *jumps) {
+    size_t n_states = chain->n_states;
+    size_t own = by_input ? 1 : chain->pitch, other = by_input ? chain->pitch : 1;
+    for (size_t k = 0; k < n_states; k++) {
+        jumps[k] = dense[k * own + (k + 1) % n_states * other];
+        for (size_t j = 0; j < n_states; j++)
+            if (j != k && dense[k * own + j * other] != jumps[k]) return false;
     }
-    first[n_states] = edge;
-    memset(dense + n_states * pitch, 0, pitch * sizeof *dense);
-    table.lead_margin = lead_margin(chain, semiring, dense);
+    return true;
+}
+
+static move_table lay_out_moves(arena *memory, const hmmseg_chain *chain, given_moves given,
+                                int direction) {
+    move_table table = lay_out_edges(memory, chain, given, direction);
+    if (chain->n_edges * SPARSEST_DENSE < chain->n_states * chain->n_states) return table;
+    double *dense = carve(memory, (chain->n_states + 1) * chain->pitch, sizeof *dense);
+    double *jumps = carve(memory, chain->n_states, sizeof *jumps);
+    if (!dense) return table;
+    fill_dense(chain, &table, given.no_move, dense);
+    table.dense = dense;
+    table.lead_margin = lead_margin(chain, given.semiring, dense);
+    table.jumps_by_input = !find_jumps(chain, dense, false, jumps);
+    if (!table.jumps_by_input || find_jumps(chain, dense, true, jumps)) table.jumps = jumps;
     return table;
 }
 
-static hmmseg_chain *lay_out(arena *memory, size_t n_states, hmmseg_semiring semiring,
+static hmmseg_chain *lay_out(arena *memory, const hmmseg_pattern *pattern, hmmseg_semiring semiring,
                              const double *log_start, const double *moves) {
-    hmmseg_chain chain = survey(n_states, semiring, moves);
+    given_moves given = {pattern, moves, semiring,
+                         semiring == HMMSEG_MAX_PLUS ? -(double)INFINITY : 0.0};
+    hmmseg_chain chain = survey(given);
     hmmseg_chain *stored = carve(memory, 1, sizeof chain);
-    double *start = carve(memory, n_states, sizeof *start);
-    chain.moves[FORWARD] = lay_out_moves(memory, &chain, semiring, moves, FORWARD);
-    chain.moves[BACKWARD] = lay_out_moves(memory, &chain, semiring, moves, BACKWARD);
+    double *start = carve(memory, chain.n_states, sizeof *start);
+    chain.moves[FORWARD] = lay_out_moves(memory, &chain, given, FORWARD);
+    chain.moves[BACKWARD] = lay_out_moves(memory, &chain, given, BACKWARD);
     if (stored) {
-        for (size_t k = 0; k < n_states; k++) start[k] = log_start[k];
+        for (size_t k = 0; k < chain.n_states; k++) start[k] = log_start[k];
         chain.log_start = start;
         *stored = chain;
     }
     return stored;
 }
 
-size_t hmmseg_chain_bytes(size_t n_states, hmmseg_semiring semiring, const double *moves) {
+size_t hmmseg_chain_bytes(const hmmseg_pattern *pattern, hmmseg_semiring semiring,
+                          const double *moves) {
     arena sizes = arena_over(NULL);
-    lay_out(&sizes, n_states, semiring, NULL, moves);
+    lay_out(&sizes, pattern, semiring, NULL, moves);
     return sizes.used;
 }
 
-const hmmseg_chain *hmmseg_chain_init(void *memory, size_t n_states, hmmseg_semiring semiring,
-                                      const double *log_start, const double *moves) {
+const hmmseg_chain *hmmseg_chain_init(void *memory, const hmmseg_pattern *pattern,
+                                      hmmseg_semiring semiring, const double *log_start,
+                                      const double *moves) {
     arena from = arena_over(memory);
-    return lay_out(&from, n_states, semiring, log_start, moves);
+    return lay_out(&from, pattern, semiring, log_start, moves);
 }

@@ -10,24 +10,41 @@
 #define SAFE_FACTOR 0x1p-300
 #define SAFE_LOG_FACTOR (-207.0)
 
+/* With fewer than one move in this many allowed, no kernel wants the dense matrix. */
+#define SPARSEST_DENSE 24
+
 enum { FORWARD, BACKWARD };
 
-/* The moves seen in one direction: output state o gathers from input states i. */
+/* The moves seen in one direction: output state o gathers from input states i. An edge is a slot
+ * whose move is allowed. */
 typedef struct {
-    const double *dense;   /* [o][pitch] padded with "no move", then one row of zeros */
     const size_t *first;   /* [K + 1]: output o owns edges first[o] to first[o + 1] */
-    const int32_t *inputs; /* [n_edges] */
+    const int32_t *inputs; /* [n_edges], rising within each output */
+    const uint32_t *slots; /* [n_edges] */
     const double *values;  /* [n_edges] */
-    /* Without gaps, an input that is no more than the best combined with this changes no output. */
+
+    const double *dense; /* [o][pitch] padded with "no move", then one row of zeros; may be NULL */
+    /* Without gaps, an input that is at most the best combined with this changes no output. */
     double lead_margin;
+    /* NULL unless each move to another state is jumps[i], if jumps_by_input, or else jumps[o]. */
+    const double *jumps;
+    bool jumps_by_input;
 } move_table;
 
 struct hmmseg_chain {
-    size_t n_states, pitch, n_edges;
+    size_t n_states, pitch, n_edges, n_slots;
     bool has_gaps;   /* some move is forbidden */
     bool safe_moves; /* every allowed move has probability SAFE_FACTOR or more */
     const double *log_start;
     move_table moves[2];
 };
+
+static inline size_t first_slot(const hmmseg_pattern *pattern, size_t from) {
+    return pattern->first ? (size_t)pattern->first[from] : from * pattern->n_states;
+}
+
+static inline size_t target_of(const hmmseg_pattern *pattern, size_t from, size_t slot) {
+    return pattern->first ? (size_t)pattern->targets[slot] : slot - from * pattern->n_states;
+}
 
 #endif

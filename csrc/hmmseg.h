@@ -17,7 +17,8 @@ extern "C" {
 #endif
 
 /* Within these limits no size computed by a kernel overflows 64 bits. */
-#define HMMSEG_MAX_STATES 8192
+#define HMMSEG_MAX_STATES 65536
+#define HMMSEG_MAX_SLOTS 67108864
 #define HMMSEG_MAX_COLUMNS 1048576
 #define HMMSEG_MAX_BLOCK 16777216
 
@@ -26,6 +27,15 @@ extern "C" {
 
 /* ---- The transition operator ---- */
 
+/* The moves that a chain may make. Each has a slot in an array of values. */
+typedef struct {
+    size_t n_states;
+    /* [K + 1]: state i moves through slots first[i] to first[i + 1], of which there is at least
+     * one. NULL for a dense matrix, in which the move from i to j has slot i * K + j. */
+    const int64_t *first;
+    const int32_t *targets; /* [slots], rising within each state */
+} hmmseg_pattern;
+
 typedef struct hmmseg_chain hmmseg_chain;
 
 typedef enum {
@@ -33,13 +43,22 @@ typedef enum {
     HMMSEG_MAX_PLUS     /* moves are scores, rounded to multiples of 2^-36 like the start */
 } hmmseg_semiring;
 
-size_t hmmseg_chain_bytes(size_t n_states, hmmseg_semiring semiring, const double *moves);
+size_t hmmseg_chain_bytes(const hmmseg_pattern *pattern, hmmseg_semiring semiring,
+                          const double *moves);
 
-/* Lays a chain out in `memory`, which must outlive it. The chain is read-only from then on. */
+/* Lays a chain out in `memory`, which must outlive it. The chain is read-only from then on. A step
+ * will cost O(moves allowed), or O(K) if the chain stays put or else jumps to any state alike. */
 const hmmseg_chain *hmmseg_chain_init(void *memory, /* hmmseg_chain_bytes() */
-                                      size_t n_states, hmmseg_semiring semiring,
+                                      const hmmseg_pattern *pattern, hmmseg_semiring semiring,
                                       const double *log_start, /* [K] */
-                                      const double *moves);    /* [from][to] */
+                                      const double *moves);    /* [slots] */
+
+/* Moves that change with time. They stand in for those of the chain, which must have been laid out
+ * with each slot's least value among the moves that are allowed. */
+typedef struct {
+    const double *values; /* [matrices][slots]; NULL if the chain does not change */
+    const int32_t *index; /* [length + 1]: the matrix of the move into each position */
+} hmmseg_varying;
 
 /* ---- Where scores come from ---- */
 
@@ -56,11 +75,16 @@ typedef struct {
     /* TABLE:    [width][2K + 1]: the log densities, their largest, and exp of the differences.
      * GAUSSIAN: [K][width][3]: a, b, c, for the sum over columns of c - ((x - a) * b)^2. */
     const double *parameters;
+
+    /* Known states: the row pins[t] of pin_scores, each entry 0 or -inf, is added to the scores. */
+    const int32_t *pins;      /* [length], or NULL */
+    const double *pin_scores; /* [][K] */
 } hmmseg_source;
 
 typedef struct {
     size_t length; /* at least 1 */
     hmmseg_source source;
+    hmmseg_varying varying;
     const int64_t *stops; /* where sequences end: strictly rising, in 1..length */
     size_t n_stops;
     /* [K] log weights of the first position's state, given all that came before it. NULL if a
@@ -92,14 +116,20 @@ typedef struct {
     hmmseg_path chosen; /* an input: `confidence` [length] gets the posterior of these states */
     double *confidence;
 
-    /* [length][K]: the weighted sum of log posterior, posterior and log density. A zero weight
-     * deletes its term. Log densities are relative to the best among possible states. */
+    /* [length][K]: the weighted sum of log posterior, posterior and log density, but for a constant
+     * at each position. A zero weight deletes its term. */
     double *gains;
     double log_posterior_weight, posterior_weight, log_density_weight;
 
-    /* Expected counts, both or neither. Moves are those out of each position of the block. */
+    /* [length][K], all or none, and free of underflow. Log densities are relative to the best
+     * among possible states, and at most 0. Given all the data, the move from i at t to j has its
+     * prior probability times exp(log_onward[t][j] - log_beta[t][i]). */
+    double *log_posterior, *log_density, *log_beta, *log_onward;
+
+    /* Expected counts, both or neither. Moves are those out of each position of the block, and
+     * are left at 0 if they change with time. */
     double *start_counts; /* [K] */
-    double *move_counts;  /* [from][to] */
+    double *move_counts;  /* [slots] */
     /* TABLE:    [width][K] expected counts of each row.
      * GAUSSIAN: [K][width][3] weight, mean, and sum of squared deviations from that mean. */
     double *emission_statistics;
@@ -125,9 +155,12 @@ typedef struct {
     /* The best path, identical on every instruction set. At each step the best score among
      * reachable states is taken out and the rest are rounded to multiples of 2^-36. Ties go to
      * the lowest state, from the last position backward. The path continues into the best state
-     * of `leave`. Without path.states only next_enter is found, and the task is HMMSEG_FORWARD. */
+     * of `leave`. Without path.states only next_enter is found, and the task is HMMSEG_FORWARD.
+     * With them, `best_scores` [length][K] may ask for the score of the best path to each state,
+     * less the largest at its position. */
     int64_t (*max_plus)(const hmmseg_chain *chain, const hmmseg_block *block, void *work,
-                        double *next_enter, double *previous_leave, hmmseg_path path);
+                        double *next_enter, double *previous_leave, hmmseg_path path,
+                        double *best_scores);
 } hmmseg_kernels;
 
 typedef enum { HMMSEG_SCALAR, HMMSEG_BASELINE, HMMSEG_AVX2, HMMSEG_AVX512 } hmmseg_isa;
@@ -135,11 +168,17 @@ typedef enum { HMMSEG_SCALAR, HMMSEG_BASELINE, HMMSEG_AVX2, HMMSEG_AVX512 } hmms
 /* The kernels for `isa`, or NULL if this build or this processor lacks it. */
 const hmmseg_kernels *hmmseg_kernels_for(hmmseg_isa isa);
 
-/* Inverse-transform sampling: draws[t] is the number of entries of a row of `cumulative` that are
- * at most uniforms[t], and less than n_outcomes. The row is rows[t], or the previous draw where
- * rows[t] is negative, which walks a Markov chain. Every row so named must exist. */
+/* Inverse-transform sampling: draws[t] is the number of entries of row rows[t] of `cumulative`
+ * that are at most uniforms[t], and less than n_outcomes. */
 void hmmseg_draw(size_t length, size_t n_outcomes, const double *cumulative, /* [][n_outcomes] */
                  const int32_t *rows, const double *uniforms, int32_t *draws);
+
+/* Replaces each negative entry of `states` [n_steps + 1] but the first by a draw that follows the
+ * entry before it. Step t has uniforms[t] and matrix moves.index[t]. With
+ * log_beta and log_onward [n_steps][K] from sum_product, the path is a posterior one. */
+void hmmseg_walk(size_t n_steps, const hmmseg_pattern *pattern, hmmseg_varying moves,
+                 const double *log_beta, const double *log_onward, const double *uniforms,
+                 int32_t *states);
 
 #ifdef __cplusplus
 }

@@ -54,7 +54,8 @@ INLINE void step_from_leaders(shape s, hmmseg_semiring semiring, const run *r, i
 INLINE void step_chain(shape s, hmmseg_semiring semiring, const run *r, int direction,
                        const vec *in, const vec *best, vec *out) {
     scratch *work = r->work;
-    if (!s.is_few && s.n_states >= LEAST_STATES_TO_LEAD && !r->chain->has_gaps &&
+    if (!s.is_few && s.n_states >= LEAST_STATES_TO_LEAD && !r->has_gaps &&
+        !r->chain->moves[direction].jumps &&
         work->steps_to_wait-- == 0) {
         vec threshold[2], margin = splat(r->chain->moves[direction].lead_margin);
         EACH_VECTOR(s, u) threshold[u] = combine(semiring, best[u], margin);

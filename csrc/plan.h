@@ -29,6 +29,7 @@ static void carve_scratch(scratch *work, arena *memory, hmmseg_task task, const 
     work->recorded = carve(memory, task == HMMSEG_FORWARD ? 2 * plane : 0, sizeof(double));
     work->posterior = carve(memory, plane, sizeof(double));
     work->outgoing = carve(memory, plane, sizeof(double));
+    work->pinned = carve(memory, source->pins ? plane : 0, sizeof(double));
     work->beta = carve(memory, 2 * smoothing_plane, sizeof(double));
     work->onward = carve(memory, 2 * smoothing_plane, sizeof(double));
     work->columns = carve(memory, n_columns * PITCH, sizeof(double));
@@ -47,6 +48,7 @@ static void make_plan(plan *p, arena *memory, hmmseg_task task, const hmmseg_cha
     bool has_lanes = block->length >= LANES * SHORTEST_STRETCH;
     size_t rest = has_lanes ? block->length % LANES : 0, body = block->length - rest;
     carve_scratch(&p->work, memory, task, chain, &block->source);
+    p->work.lane_moves = carve(memory, block->varying.values && has_lanes ? 2 * chain->n_slots : 0, sizeof(vec));
     p->inner_enter = carve(memory, n_states, sizeof(double));
     p->inner_leave = carve(memory, n_states, sizeof(double));
     p->n_runs = rest ? 2 : 1;
@@ -54,6 +56,9 @@ static void make_plan(plan *p, arena *memory, hmmseg_task task, const hmmseg_cha
         run *r = &p->runs[i];
         *r = (run){.chain = chain, .block = block, .work = &p->work, .n_states = n_states,
                    .first = i ? body : 0, .length = i ? rest : body, .impossible_at = SIZE_MAX};
+        r->is_varying = block->varying.values != NULL;
+        r->has_gaps = chain->has_gaps || r->is_varying;
+        r->few_states = r->is_varying || !chain->moves[FORWARD].dense ? 0 : n_states;
         r->n_tiles = round_up(r->length, TILE) / TILE;
         r->offsets = carve(memory, TILE, sizeof *r->offsets);
         r->checkpoints = carve(memory, r->n_tiles * 2 * n_states, sizeof(vec));

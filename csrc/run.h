@@ -27,10 +27,12 @@ typedef struct {
 typedef struct {
     vec *carried, *weighted, *start, *boundary, *guess; /* rows */
     double *product;                                    /* [WIDTH][chain pitch] */
+    vec *lane_moves;        /* [slots][2]: the current moves, if they change with time */
+    const double *move_row; /* the same for a single stretch */
     double *lead_words;
     uint32_t *leaders;    /* [K] */
     size_t steps_to_wait; /* before looking for leaders again */
-    double *scores, *recorded, *beta, *onward, *posterior, *outgoing; /* planes */
+    double *scores, *recorded, *beta, *onward, *posterior, *outgoing, *pinned; /* planes */
     double *columns;                                    /* [source width][PITCH] */
     double *peaks;  /* [TILE]: the log of what densities were divided by */
     double *closes; /* [TILE]: 1 where an item is the last of its sequence, else 0 */
@@ -46,7 +48,8 @@ typedef struct {
     scratch *work;
     size_t n_states, first, length, n_tiles;
     size_t lanes, stretch;
-    bool is_wide;
+    bool is_wide, is_varying, has_gaps;
+    size_t few_states; /* K, if it is to be a compile-time constant; else 0 */
 
     /* The current tile. Item i is at position base + offsets[i] of the block. Items from `count`
      * to `padded` fill the last vectors; they repeat a real item. */
@@ -78,7 +81,7 @@ typedef struct {
 
 /* Runs `statement` with `s` a shape, in which K is a constant if it is small. */
 #define WITH_STATES(r, s, lanes, wide_numbers, statement)                                   \
-    switch ((r)->n_states) {                                                                \
+    switch ((r)->few_states) {                                                              \
     case 2: { const shape s = {2, true, lanes, wide_numbers}; statement; } break;           \
     case 3: { const shape s = {3, true, lanes, wide_numbers}; statement; } break;           \
     case 4: { const shape s = {4, true, lanes, wide_numbers}; statement; } break;           \

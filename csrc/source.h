@@ -40,7 +40,7 @@ INLINE void add_gaussian_column(const run *r, const double *column, const double
     }
 }
 
-static void fill_scores(const run *r, double *plane) {
+static void fill_unpinned_scores(const run *r, double *plane) {
     const hmmseg_source *source = &r->block->source;
     if (source->kind == HMMSEG_SCORES) {
         read_table(r, source->data, r->n_states, plane);
@@ -59,6 +59,22 @@ static void fill_scores(const run *r, double *plane) {
             add_gaussian_column(r, r->work->columns + c * PITCH, parameters + 3 * c, false,
                                 plane + k * PITCH);
     }
+}
+
+static void fill_scores(const run *r, double *plane) {
+    const hmmseg_source *source = &r->block->source;
+    fill_unpinned_scores(r, plane);
+    if (!source->pins) return;
+    for (size_t i = 0; i < r->padded; i++) {
+        size_t pin = (size_t)source->pins[r->base + r->offsets[smaller(i, r->count - 1)]];
+        r->work->rows[i] = source->pin_scores + pin * r->n_states;
+    }
+    WITH_STATES(r, s, false, false, gather_plane(r, 0, s.n_states, r->work->pinned))
+    for (size_t k = 0; k < r->n_states; k++)
+        EACH_ITEM_VECTOR(r, i) {
+            size_t at = k * PITCH + i;
+            store(plane + at, load(plane + at) + load(r->work->pinned + at));
+        }
 }
 
 INLINE void find_peaks(shape s, const run *r, const double *scores) {
@@ -99,7 +115,8 @@ static void exponentiate(const run *r, double *plane) {
 
 /* Each item's densities divided by the largest, whose log goes to work->peaks. */
 static void fill_densities(run *r, double *plane) {
-    bool is_tabulated = r->block->source.kind == HMMSEG_TABLE, has_gaps = r->chain->has_gaps;
+    bool is_tabulated = r->block->source.kind == HMMSEG_TABLE && !r->block->source.pins;
+    bool has_gaps = r->has_gaps;
     if (!is_tabulated || has_gaps) {
         fill_scores(r, plane);
         WITH_STATES(r, s, false, false, find_peaks(s, r, plane))

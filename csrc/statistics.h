@@ -8,7 +8,7 @@ static void clear_statistics(const run *r, const hmmseg_backward_output *output)
     size_t n_states = r->n_states, per_state = source->width * (source->kind == HMMSEG_TABLE ? 1 : 3);
     if (output->move_counts) {
         memset(output->start_counts, 0, n_states * sizeof(double));
-        memset(output->move_counts, 0, n_states * n_states * sizeof(double));
+        memset(output->move_counts, 0, r->chain->n_slots * sizeof(double));
     }
     if (output->emission_statistics)
         memset(output->emission_statistics, 0, n_states * per_state * sizeof(double));
@@ -50,10 +50,17 @@ INLINE void count_sources(const run *r, size_t n_sources, size_t i, double *coun
 static void count_moves_scaled(const run *r, double *counts) {
     const move_table *moves = &r->chain->moves[BACKWARD];
     size_t i = 0, n_states = r->n_states;
-    if (is_sparse(r->chain, true)) {
+    if (is_sparse(r->chain, true) || r->chain->n_slots < n_states * n_states) {
         for (; i < n_states; i++)
-            for (size_t e = moves->first[i]; e < moves->first[i + 1]; e++)
-                count_panel(r, 1, 1, i, (size_t)moves->inputs[e], counts);
+            for (size_t e = moves->first[i]; e < moves->first[i + 1]; e++) {
+                const double *outgoing = r->work->outgoing + i * PITCH;
+                const double *onward = r->work->onward + (size_t)moves->inputs[e] * PITCH;
+                vec sums[2] = {splat(0), splat(0)};
+                for (size_t item = 0, end = r->padded; item < end; item += LANES)
+                    for (size_t u = 0, at = item; u < 2; u++, at += WIDTH)
+                        sums[u] = fmadd(load(outgoing + at), load(onward + at), sums[u]);
+                counts[moves->slots[e]] += total(sums[0] + sums[1]) * moves->values[e];
+            }
         return;
     }
     for (; i + SOURCES_AT_ONCE <= n_states; i += SOURCES_AT_ONCE)
@@ -81,7 +88,7 @@ static void count_moves_wide(const run *r, double *counts) {
                 vec share = onward.mantissa * lifted_move * lifted_power_of_two(exponent, -HEADROOM);
                 sum = fmadd(load(work->outgoing + item), share, sum);
             }
-            counts[i * r->n_states + j] += total(sum);
+            counts[moves->slots[e]] += total(sum);
         }
     }
 }
@@ -153,8 +160,8 @@ static void add_statistics(run *r, const hmmseg_backward_output *output) {
     for (size_t i = r->count; i < r->padded; i++)
         for (size_t k = 0; k < r->n_states; k++)
             r->work->posterior[k * PITCH + i] = r->work->outgoing[k * PITCH + i] = 0;
-    if (output->move_counts) {
-        count_starts(r, output->start_counts);
+    if (output->move_counts) count_starts(r, output->start_counts);
+    if (output->move_counts && !r->is_varying) {
         if (r->is_wide) count_moves_wide(r, output->move_counts);
         else count_moves_scaled(r, output->move_counts);
     }

@@ -16,7 +16,7 @@ INLINE void reset_range(gauges *g) {
 INLINE bool stayed_in_range(const run *r, bool safe_densities) {
     const gauges *g = &r->gauges;
     if (r->is_wide || !any(less(g->lowest_output, splat(LEAST_TRUSTED)))) return true;
-    return r->chain->has_gaps && r->chain->safe_moves && safe_densities &&
+    return r->has_gaps && r->chain->safe_moves && safe_densities &&
            !any(less(g->lowest_nonzero_input, splat(SAFE_FACTOR))) &&
            !any(equal(g->lowest_peak, splat(0)));
 }
@@ -41,7 +41,7 @@ INLINE void weigh_scaled(shape s, const run *r, gauges *g, const vec *in, const 
         g->shift[u] -= exponent_of(g->scale[u]);
         g->scale[u] = inverse_power_of(peak[u]);
     }
-    if (r->chain->has_gaps) {
+    if (r->has_gaps) {
         note_inputs(s, g, in);
         EACH_VECTOR(s, u) g->lowest_peak = vmin(g->lowest_peak, peak[u]);
     }
@@ -68,7 +68,8 @@ INLINE void weigh_wide(shape s, run *r, gauges *g, int direction, const vec *in,
 
 INLINE void move(shape s, const run *r, gauges *g, int direction, const vec *in, vec *out) {
     if (s.is_wide) {
-        step_chain_wide(s, &r->chain->moves[direction], in, out);
+        if (!s.is_few && r->is_varying) step_chain_wide(s, r, true, r->chain->moves[direction], in, out);
+        else step_chain_wide(s, r, false, r->chain->moves[direction], in, out);
         return;
     }
     vec best[2] = {inverse_power_of(g->scale[0]), inverse_power_of(g->scale[1])};
@@ -83,6 +84,7 @@ INLINE void sum_step(shape s, run *r, gauges *g, int direction, const double *fa
                      vec *carried, vec *weighted) {
     if (s.is_wide) weigh_wide(s, r, g, direction, carried, factors, step, weighted);
     else weigh_scaled(s, r, g, carried, factors, step, weighted);
+    select_step(s, r, direction, step);
     move(s, r, g, direction, weighted, carried);
 }
 

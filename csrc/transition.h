@@ -81,16 +81,65 @@ INLINE void step_one_lane(shape s, hmmseg_semiring semiring, const hmmseg_chain 
     if (end > o) step_vectors(semiring, 1, moves + o, pitch, in, out + o);
 }
 
-INLINE void step_along_edges(shape s, hmmseg_semiring semiring, const move_table *moves,
-                             const vec *in, vec *out) {
+/* Readies the moves into the positions that are `offset` past the start of each lane. */
+OUTLINE void select_moves(const run *r, size_t offset) {
+    const hmmseg_varying *varying = &r->block->varying;
+    const double *rows[LANES] = {NULL};
+    for (size_t lane = 0; lane < r->lanes; lane++) {
+        size_t matrix = (size_t)varying->index[r->first + lane * r->stretch + offset];
+        rows[lane] = varying->values + matrix * r->chain->n_slots;
+    }
+    r->work->move_row = rows[0];
+    for (size_t u = 0; u < 2 && r->lanes > 1; u++)
+        gather_rows(rows + u * WIDTH, r->chain->n_slots, (double *)(r->work->lane_moves + u), LANES);
+}
+
+/* The same for the step of the current tile in `direction`. */
+INLINE void select_step(shape s, const run *r, int direction, size_t step) {
+    if (!s.is_few && r->is_varying) select_moves(r, r->base - r->first + step + (direction == FORWARD));
+}
+
+INLINE vec edge_value(shape s, const scratch *work, bool is_varying, const move_table *moves,
+                      size_t edge, size_t u) {
+    if (!is_varying) return splat(moves->values[edge]);
+    size_t slot = moves->slots[edge];
+    return s.has_lanes ? work->lane_moves[2 * slot + u] : splat(work->move_row[slot]);
+}
+
+INLINE void step_along_edges(shape s, hmmseg_semiring semiring, const scratch *work, bool is_varying,
+                             move_table moves, const vec *in, vec *out) {
     EACH_STATE(s, o) {
-        vec sums[2];
-        EACH_VECTOR(s, u) sums[u] = nothing(semiring);
-        for (size_t e = moves->first[o]; e < moves->first[o + 1]; e++) {
-            const vec *from = in + (size_t)moves->inputs[e] * VECTORS(s);
-            EACH_VECTOR(s, u) sums[u] = accumulate(semiring, sums[u], from[u], splat(moves->values[e]));
+        vec sums[2] = {nothing(semiring), nothing(semiring)};
+        for (size_t e = moves.first[o]; e < moves.first[o + 1]; e++) {
+            const vec *from = in + (size_t)moves.inputs[e] * VECTORS(s);
+            EACH_VECTOR(s, u) {
+                vec move = edge_value(s, work, is_varying, &moves, e, u);
+                sums[u] = accumulate(semiring, sums[u], from[u], move);
+            }
         }
         EACH_VECTOR(s, u) out[o * VECTORS(s) + u] = sums[u];
+    }
+}
+
+/* Each output gathers the jumps from the states below it, and then from those above. */
+INLINE void step_by_jumps(shape s, hmmseg_semiring semiring, move_table moves, size_t pitch,
+                          const vec *in, vec *out) {
+    vec same = splat(semiring == HMMSEG_MAX_PLUS ? 0 : 1);
+    vec below[2] = {nothing(semiring), nothing(semiring)}, above[2] = {below[0], below[1]};
+    EACH_STATE(s, k) EACH_VECTOR(s, u) {
+        vec leaving = moves.jumps_by_input ? splat(moves.jumps[k]) : same;
+        out[k * VECTORS(s) + u] = below[u];
+        below[u] = accumulate(semiring, below[u], in[k * VECTORS(s) + u], leaving);
+    }
+    for (size_t k = s.n_states; k-- > 0;) {
+        vec jump = splat(moves.jumps[k]), stay = splat(moves.dense[k * pitch + k]);
+        EACH_VECTOR(s, u) {
+            size_t at = k * VECTORS(s) + u;
+            vec others = semiring == HMMSEG_MAX_PLUS ? vmax(out[at], above[u]) : out[at] + above[u];
+            others = combine(semiring, others, moves.jumps_by_input ? same : jump);
+            out[at] = accumulate(semiring, others, in[at], stay);
+            above[u] = accumulate(semiring, above[u], in[at], moves.jumps_by_input ? jump : same);
+        }
     }
 }
 
@@ -103,10 +152,17 @@ INLINE void step_from_all(shape s, hmmseg_semiring semiring, const run *r, int d
                           const vec *in, vec *out) {
     const hmmseg_chain *chain = r->chain;
     const move_table *moves = &chain->moves[direction];
-    if (s.is_few) step_across_lanes(s, semiring, moves->dense, chain->pitch, in, out);
-    else if (is_sparse(chain, s.has_lanes)) step_along_edges(s, semiring, moves, in, out);
-    else if (s.has_lanes) step_across_lanes(s, semiring, moves->dense, chain->pitch, in, out);
-    else {
+    if (s.is_few) {
+        step_across_lanes(s, semiring, moves->dense, chain->pitch, in, out);
+    } else if (r->is_varying) {
+        step_along_edges(s, semiring, r->work, true, *moves, in, out);
+    } else if (is_sparse(chain, s.has_lanes)) {
+        step_along_edges(s, semiring, r->work, false, *moves, in, out);
+    } else if (moves->jumps && s.n_states >= (s.has_lanes ? 7 : 7 * WIDTH)) {
+        step_by_jumps(s, semiring, *moves, chain->pitch, in, out);
+    } else if (s.has_lanes) {
+        step_across_lanes(s, semiring, moves->dense, chain->pitch, in, out);
+    } else {
         inputs_of_lane inputs = {(const double *)in, WIDTH, NULL, s.n_states};
         step_one_lane(s, semiring, chain, direction, inputs, r->work->product);
         EACH_STATE(s, k) out[k] = splat(r->work->product[k]);
@@ -118,21 +174,28 @@ INLINE void step_from_all(shape s, hmmseg_semiring semiring, const run *r, int d
 #define HEADROOM 500
 #define HEADROOM_FACTOR 0x1p500
 
-INLINE void step_chain_wide(shape s, const move_table *moves, const vec *in, vec *out) {
+INLINE void step_chain_wide(shape s, const run *r, bool is_varying, move_table moves, const vec *in,
+                            vec *out) {
     EACH_STATE(s, o) {
-        size_t first = moves->first[o], end = moves->first[o + 1];
+        size_t first = moves.first[o], end = moves.first[o + 1];
         vec top[2], sums[2];
         EACH_VECTOR(s, u) top[u] = splat(MINUS_INFINITY), sums[u] = splat(0);
         for (size_t e = first; e < end; e++)
             EACH_VECTOR(s, u) {
-                wide from = get_wide(s, in, (size_t)moves->inputs[e] * VECTORS(s) + u);
-                top[u] = vmax(top[u], from.exponent);
+                vec exponent = get_wide(s, in, (size_t)moves.inputs[e] * VECTORS(s) + u).exponent;
+                if (is_varying) {
+                    mask is_shut = equal(edge_value(s, r->work, true, &moves, e, u), splat(0));
+                    exponent = pick(is_shut, top[u], exponent);
+                }
+                top[u] = vmax(top[u], exponent);
             }
         for (size_t e = first; e < end; e++)
             EACH_VECTOR(s, u) {
-                wide from = get_wide(s, in, (size_t)moves->inputs[e] * VECTORS(s) + u);
-                vec lifted = lifted_power_of_two(from.exponent - top[u], HEADROOM) * from.mantissa;
-                sums[u] = fmadd(lifted, splat(moves->values[e] * HEADROOM_FACTOR), sums[u]);
+                wide from = get_wide(s, in, (size_t)moves.inputs[e] * VECTORS(s) + u);
+                vec move = edge_value(s, r->work, is_varying, &moves, e, u);
+                vec drop = is_varying ? vmin(from.exponent - top[u], splat(0)) : from.exponent - top[u];
+                vec lifted = lifted_power_of_two(drop, HEADROOM) * from.mantissa;
+                sums[u] = fmadd(lifted, move * HEADROOM_FACTOR, sums[u]);
             }
         EACH_VECTOR(s, u) {
             wide sum = widen(sums[u], splat(-2 * HEADROOM));

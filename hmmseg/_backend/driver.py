@@ -51,10 +51,10 @@ SMOOTHING = Task(True, 16, 1e-12)
 BEST_PATH = Task(True, 8, 0)
 
 
-def block_edges(length: int, n_states: int, step_bytes: int) -> list[int]:
+def block_edges(length: int, n_slots: int, step_bytes: int) -> list[int]:
     """Cut `length` positions into blocks of about equal size."""
     steps = BLOCK_BYTES // step_bytes
-    steps = min(max(steps, min(8 * steps, _GOOD_STEPS)), _MOST_STEPS, _MOST_MOVES // n_states**2)
+    steps = min(max(steps, min(8 * steps, _GOOD_STEPS)), _MOST_STEPS, _MOST_MOVES // n_slots)
     if length <= steps:
         return [0, length]
     # An even number of blocks, each a whole number of vectors, leaves nothing idle.
@@ -80,7 +80,9 @@ def sweep(
     if not feed.length:
         return []
     n_states = recursion.n_states
-    edges = block_edges(feed.length, n_states, feed.step_bytes + task.tape_bytes * n_states)
+    edges = block_edges(
+        feed.length, recursion.n_slots, feed.step_bytes + task.tape_bytes * n_states
+    )
     if len(edges) > 2:
         seams = Seams(recursion, feed, task, edges, allow_impossible)
         return Sweep(seams, visit, merge, value_bytes).run()
@@ -178,7 +180,7 @@ class Seams:
                 self._set_leave(seam, self._look_ahead(seam, enter, reach * 3 // 2))
 
         others = [seam for seam in seams if seam not in probes] if reach else []
-        work = reach * (self.recursion.n_states + 4) ** 2
+        work = reach * (self.recursion.n_slots + 8 * self.recursion.n_states)
         map_in_threads(guess, others, is_worthwhile=work > _THREADED_MOVES)
 
     def _probe(self, seam: int) -> int:

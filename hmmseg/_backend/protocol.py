@@ -4,11 +4,19 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from hmmseg._backend.pattern import Pattern
 from hmmseg._types import Array, Floats, Ints, States
 
-MAX_STATES = 8192
+MAX_STATES = 65536
 SCORE_GRID = 2.0**-36  # max-plus scores are multiples of this, so that their sums are exact
 SCORES, TABLE, GAUSSIAN = range(3)
+
+
+class Indexed(NamedTuple):
+    """Rows of values, and the row that each position takes."""
+
+    values: Floats
+    rows: Array  # int32
 
 
 class Source(NamedTuple):
@@ -27,6 +35,8 @@ class Source(NamedTuple):
     data: Array
     parameters: Floats | None = None
     row_values: Array | None = None  # TABLE: the observation that each row but the last stands for
+    pins: Indexed | None = None  # rows of 0 and -inf that are added to the log densities
+    varying: Indexed | None = None  # the moves into each position and past the last, by slot
 
 
 class Block(NamedTuple):
@@ -51,12 +61,12 @@ class Counts(NamedTuple):
     """Arrays for the expected counts of a block."""
 
     starts: Floats
-    moves: Floats
+    moves: Floats  # by slot
     emissions: Floats | None  # TABLE: (rows, K). GAUSSIAN: (K, d, 3) weight, mean, squares.
 
 
 class Gains(NamedTuple):
-    """An (n, K) array for a weighted sum of three scores, and their weights."""
+    """An (n, K) array for a weighted sum of three scores, but for a constant in each row."""
 
     out: Floats
     log_posterior: float
@@ -64,11 +74,25 @@ class Gains(NamedTuple):
     log_density: float
 
 
+class Logs(NamedTuple):
+    """(n, K) logs that describe the states given all the data, which form a Markov chain.
+
+    Its move from i at t to j has the prior probability times exp(onward[t, j] - beta[t, i]).
+    """
+
+    posterior: Floats
+    density: Floats  # relative to the best among possible states, and at most 0
+    beta: Floats
+    onward: Floats  # -inf where a sequence ends
+
+
 class Recursion(Protocol):
     """A chain that is ready to run. It is read-only, so threads may share it."""
 
     @property
     def n_states(self) -> int: ...
+    @property
+    def n_slots(self) -> int: ...
     def forward(self, block: Block) -> Outcome: ...
     def forward_backward(self, block: Block) -> Outcome: ...
 
@@ -84,18 +108,29 @@ class SumProduct(Recursion, Protocol):
         chosen: States | None = None,
         confidence: Floats | None = None,
         gains: Gains | None = None,
+        logs: Logs | None = None,
         counts: Counts | None = None,
     ) -> Outcome: ...
 
 
 class MaxPlus(Recursion, Protocol):
-    def forward_backward(self, block: Block, path: States | None = None) -> Outcome: ...
+    def forward_backward(
+        self, block: Block, path: States | None = None, best_scores: Floats | None = None
+    ) -> Outcome: ...
 
 
 class Backend(Protocol):
-    def sum_product(self, log_start: Floats, transitions: Floats) -> SumProduct: ...
-    def max_plus(self, start_scores: Floats, move_scores: Floats) -> MaxPlus: ...
+    def sum_product(self, log_start: Floats, pattern: Pattern, moves: Floats) -> SumProduct: ...
+    def max_plus(self, start_scores: Floats, pattern: Pattern, move_scores: Floats) -> MaxPlus: ...
     def draw(self, cumulative: Floats, rows: States, uniforms: Floats) -> States: ...
+    def walk(
+        self,
+        pattern: Pattern,
+        moves: Indexed,
+        states: States,
+        uniforms: Floats,
+        logs: Logs | None = None,
+    ) -> None: ...
 
 
 def on_grid(scores: Floats) -> Floats:
@@ -122,6 +157,12 @@ def log(values: Floats) -> Floats:
     """The natural log, which is -inf at 0 without a warning."""
     with np.errstate(divide="ignore"):
         return np.log(values)
+
+
+def log_sum(logs: Floats) -> Floats:
+    """Return the log of the sum of the exponentials of each row."""
+    top = finite(logs.max(axis=-1))
+    return log(np.exp(logs - top[..., None]).sum(axis=-1)) + top
 
 
 def agree(first: Floats, second: Floats, tolerance: float) -> Array:

@@ -6,9 +6,15 @@ from libc.stdint cimport int32_t, int64_t
 cdef extern from "hmmseg.h" nogil:
     enum:
         HMMSEG_MAX_STATES
+        HMMSEG_MAX_SLOTS
         HMMSEG_MAX_COLUMNS
         HMMSEG_MAX_BLOCK
         HMMSEG_POSSIBLE
+
+    ctypedef struct hmmseg_pattern:
+        size_t n_states
+        const int64_t *first
+        const int32_t *targets
 
     ctypedef struct hmmseg_chain:
         pass
@@ -17,9 +23,15 @@ cdef extern from "hmmseg.h" nogil:
         HMMSEG_SUM_PRODUCT
         HMMSEG_MAX_PLUS
 
-    size_t hmmseg_chain_bytes(size_t n_states, hmmseg_semiring semiring, const double *moves)
-    const hmmseg_chain *hmmseg_chain_init(void *memory, size_t n_states, hmmseg_semiring semiring,
-                                          const double *log_start, const double *moves)
+    size_t hmmseg_chain_bytes(const hmmseg_pattern *pattern, hmmseg_semiring semiring,
+                              const double *moves)
+    const hmmseg_chain *hmmseg_chain_init(void *memory, const hmmseg_pattern *pattern,
+                                          hmmseg_semiring semiring, const double *log_start,
+                                          const double *moves)
+
+    ctypedef struct hmmseg_varying:
+        const double *values
+        const int32_t *index
 
     ctypedef enum hmmseg_source_kind:
         HMMSEG_SCORES
@@ -32,10 +44,13 @@ cdef extern from "hmmseg.h" nogil:
         size_t symbol_bytes
         size_t width
         const double *parameters
+        const int32_t *pins
+        const double *pin_scores
 
     ctypedef struct hmmseg_block:
         size_t length
         hmmseg_source source
+        hmmseg_varying varying
         const int64_t *stops
         size_t n_stops
         const double *enter
@@ -60,6 +75,10 @@ cdef extern from "hmmseg.h" nogil:
         double log_posterior_weight
         double posterior_weight
         double log_density_weight
+        double *log_posterior
+        double *log_density
+        double *log_beta
+        double *log_onward
         double *start_counts
         double *move_counts
         double *emission_statistics
@@ -78,7 +97,7 @@ cdef extern from "hmmseg.h" nogil:
                                const hmmseg_backward_output *backward) noexcept nogil
         int64_t (*max_plus)(const hmmseg_chain *chain, const hmmseg_block *block, void *work,
                             double *next_enter, double *previous_leave,
-                            hmmseg_path path) noexcept nogil
+                            hmmseg_path path, double *best_scores) noexcept nogil
 
     ctypedef enum hmmseg_isa:
         HMMSEG_SCALAR
@@ -90,3 +109,6 @@ cdef extern from "hmmseg.h" nogil:
 
     void hmmseg_draw(size_t length, size_t n_outcomes, const double *cumulative,
                      const int32_t *rows, const double *uniforms, int32_t *draws)
+    void hmmseg_walk(size_t n_steps, const hmmseg_pattern *pattern, hmmseg_varying moves,
+                     const double *log_beta, const double *log_onward, const double *uniforms,
+                     int32_t *states)

@@ -23,8 +23,11 @@ cdef object empty = np.empty
 cdef object NO_LIKELIHOODS = np.empty(0)
 
 cdef enum:
-    MOST_ARRAYS = 20
+    MOST_ARRAYS = 32
     READ = 0
+
+
+cdef class Chain
 
 
 @cython.final
@@ -58,6 +61,49 @@ cdef class Loan:
     cdef double *floats(self, array, size_t count, int flags) except? NULL:
         return NULL if array is None else <double *>self.view(array, count, b"d", flags).buf
 
+    cdef int32_t *numbers(self, array, size_t count, int32_t least, int64_t limit,
+                          int flags) except NULL:
+        """Borrow whole numbers, each at least `least` and below `limit`."""
+        view = self.view(array, count, b"i" if sizeof(long) == 8 else b"il", flags)
+        cdef int32_t *numbers = <int32_t *>view.buf
+        cdef int32_t lowest = least, highest = least
+        cdef size_t i
+        for i in range(count):
+            lowest, highest = min(lowest, numbers[i]), max(highest, numbers[i])
+        if lowest < least or highest >= limit:
+            raise ValueError(f"a kernel needs numbers from {least} to {limit - 1}")
+        return numbers
+
+    cdef int64_t *rising(self, array, size_t count, int64_t least, int64_t most) except NULL:
+        view = self.view(array, count, b"ql" if sizeof(long) == 8 else b"q", READ)
+        cdef int64_t *numbers = <int64_t *>view.buf
+        cdef size_t i
+        for i in range(count):
+            if not (numbers[i - 1] if i else least - 1) < numbers[i] <= most:
+                raise ValueError(f"a kernel needs numbers that rise from {least} to {most}")
+        return numbers
+
+    cdef size_t pattern(self, pattern, hmmseg_pattern *to) except 0:
+        """Return the number of slots."""
+        to.n_states, to.first, to.targets = pattern.n_states, NULL, NULL
+        cdef size_t n_slots = pattern.n_slots
+        if not (1 <= to.n_states <= HMMSEG_MAX_STATES and 1 <= n_slots <= HMMSEG_MAX_SLOTS):
+            raise ValueError(f"a kernel cannot take {to.n_states} states and {n_slots} moves")
+        if n_slots != to.n_states * to.n_states:
+            to.first = self.rising(pattern.first, to.n_states + 1, 0, n_slots)
+            to.targets = self.numbers(pattern.targets, n_slots, 0, to.n_states, READ)
+            if to.first[0] != 0 or to.first[to.n_states] != <int64_t>n_slots:
+                raise ValueError("a pattern's states must share out all its slots")
+        return n_slots
+
+    cdef int varying(self, varying, size_t length, size_t n_slots, hmmseg_varying *to) except -1:
+        to.values, to.index = NULL, NULL
+        if varying is not None:
+            values, index = varying
+            to.values = self.floats(values, len(values) * n_slots, READ)
+            to.index = self.numbers(index, length, 0, len(values), READ)
+        return 0
+
     cdef void *work(self, size_t n_bytes) except NULL:
         # NumPy asks for huge pages, which a long tape needs.
         return self.view(empty(n_bytes // 8 + 1), n_bytes // 8 + 1, b"d", PyBUF_WRITABLE).buf
@@ -70,7 +116,12 @@ cdef class Loan:
         return 0
 
     cdef int source(self, source, size_t length, size_t n_states, hmmseg_source *to) except -1:
-        kind, data, parameters, _ = source
+        kind, data, parameters, _, pins, _ = source
+        to.pins, to.pin_scores = NULL, NULL
+        if pins is not None:
+            scores, index = pins
+            to.pin_scores = self.floats(scores, len(scores) * n_states, READ)
+            to.pins = self.numbers(index, length, 0, len(scores), READ)
         to.kind, to.width, to.symbol_bytes, to.parameters = kind, 1, 0, NULL
         if to.kind == HMMSEG_SCORES:
             to.data = self.view(data, length * n_states, b"d", READ).buf
@@ -87,18 +138,15 @@ cdef class Loan:
             raise ValueError(f"a kernel cannot read a source of kind {kind} and width {to.width}")
         return 0
 
-    cdef int block(self, block, size_t n_states, hmmseg_block *to) except -1:
+    cdef int block(self, block, Chain chain, hmmseg_block *to) except -1:
+        cdef size_t n_states = chain.n_states
         start, stop, source, stops, enter, leave = block
         to.length, to.n_stops = stop - start, len(stops)
         if not 1 <= to.length <= HMMSEG_MAX_BLOCK:
             raise ValueError(f"a kernel cannot take a block of {to.length} positions")
         self.source(source, to.length, n_states, &to.source)
-        view = self.view(stops, to.n_stops, b"ql" if sizeof(long) == 8 else b"q", READ)
-        to.stops = <int64_t *>view.buf
-        cdef size_t i
-        for i in range(to.n_stops):
-            if not (to.stops[i - 1] if i else 0) < to.stops[i] <= <int64_t>to.length:
-                raise ValueError("a block's stops must rise strictly and lie within it")
+        self.varying(source[5], to.length + 1, chain.n_slots, &to.varying)
+        to.stops = self.rising(stops, to.n_stops, 1, to.length)
         to.enter = self.floats(enter, n_states, READ)
         to.leave = self.floats(leave, n_states, READ)
         return 0
@@ -108,22 +156,22 @@ cdef class Chain:
     cdef const hmmseg_kernels *kernels
     cdef const hmmseg_chain *chain
     cdef void *memory
-    cdef readonly size_t n_states
+    cdef readonly size_t n_states, n_slots
 
-    def __cinit__(self, Kernels owner not None, log_start not None, moves not None):
+    def __cinit__(self, Kernels owner not None, log_start not None, pattern, moves not None):
         cdef hmmseg_semiring semiring = (
             HMMSEG_MAX_PLUS if isinstance(self, MaxPlus) else HMMSEG_SUM_PRODUCT
         )
         cdef Loan loan = Loan.__new__(Loan)
-        self.kernels, self.n_states = owner.kernels, len(log_start)
-        if not 1 <= self.n_states <= HMMSEG_MAX_STATES:
-            raise ValueError(f"a kernel cannot take {self.n_states} states")
+        cdef hmmseg_pattern layout
+        self.n_slots = loan.pattern(pattern, &layout)
+        self.kernels, self.n_states = owner.kernels, layout.n_states
         cdef const double *start = loan.floats(log_start, self.n_states, READ)
-        cdef const double *matrix = loan.floats(moves, self.n_states * self.n_states, READ)
-        self.memory = malloc(hmmseg_chain_bytes(self.n_states, semiring, matrix))
+        cdef const double *matrix = loan.floats(moves, self.n_slots, READ)
+        self.memory = malloc(hmmseg_chain_bytes(&layout, semiring, matrix))
         if self.memory == NULL:
             raise MemoryError(f"cannot lay out a chain of {self.n_states} states")
-        self.chain = hmmseg_chain_init(self.memory, self.n_states, semiring, start, matrix)
+        self.chain = hmmseg_chain_init(self.memory, &layout, semiring, start, matrix)
 
     def __dealloc__(self):
         free(self.memory)
@@ -134,16 +182,16 @@ cdef class SumProduct(Chain):
     def forward(self, block, filtered=None):
         cdef Loan loan = Loan.__new__(Loan)
         cdef hmmseg_block span
-        loan.block(block, self.n_states, &span)
+        loan.block(block, self, &span)
         return self.run(loan, &span, filtered, NULL)
 
     def forward_backward(self, block, *, posterior=None, modes=None, chosen=None, confidence=None,
-                         gains=None, counts=None):
+                         gains=None, logs=None, counts=None):
         cdef Loan loan = Loan.__new__(Loan)
         cdef hmmseg_block span
         cdef hmmseg_backward_output output
         cdef size_t n_states = self.n_states
-        loan.block(block, n_states, &span)
+        loan.block(block, self, &span)
         memset(&output, 0, sizeof(output))
         output.posterior = loan.floats(posterior, span.length * n_states, PyBUF_WRITABLE)
         loan.path(modes, span.length, PyBUF_WRITABLE, &output.mode)
@@ -155,10 +203,16 @@ cdef class SumProduct(Chain):
             output.log_posterior_weight = gains.log_posterior
             output.posterior_weight = gains.posterior
             output.log_density_weight = gains.log_density
+        if logs is not None:
+            size = span.length * n_states
+            output.log_posterior = <double *>loan.view(logs.posterior, size, b"d", PyBUF_WRITABLE).buf
+            output.log_density = <double *>loan.view(logs.density, size, b"d", PyBUF_WRITABLE).buf
+            output.log_beta = <double *>loan.view(logs.beta, size, b"d", PyBUF_WRITABLE).buf
+            output.log_onward = <double *>loan.view(logs.onward, size, b"d", PyBUF_WRITABLE).buf
         if counts is not None:
             starts, moves, emissions = counts
             output.start_counts = <double *>loan.view(starts, n_states, b"d", PyBUF_WRITABLE).buf
-            output.move_counts = loan.floats(moves, n_states * n_states, PyBUF_WRITABLE)
+            output.move_counts = loan.floats(moves, self.n_slots, PyBUF_WRITABLE)
             if span.source.kind != HMMSEG_SCORES:
                 output.emission_statistics = loan.floats(
                     emissions,
@@ -189,25 +243,27 @@ cdef class SumProduct(Chain):
 @cython.final
 cdef class MaxPlus(Chain):
     def forward(self, block):
-        return self.run(block, None)
+        return self.run(block, None, None)
 
-    def forward_backward(self, block, path=None):
-        return self.run(block, empty(block.stop - block.start, np.int32) if path is None else path)
+    def forward_backward(self, block, path=None, best_scores=None):
+        states = empty(block.stop - block.start, np.int32) if path is None else path
+        return self.run(block, states, best_scores)
 
-    cdef run(self, block, states):
+    cdef run(self, block, states, best_scores):
         cdef Loan loan = Loan.__new__(Loan)
         cdef hmmseg_block span
         cdef hmmseg_path path
         cdef hmmseg_task task = HMMSEG_FORWARD if states is None else HMMSEG_VITERBI
         cdef int64_t impossible_at
-        loan.block(block, self.n_states, &span)
+        loan.block(block, self, &span)
         loan.path(states, span.length, PyBUF_WRITABLE, &path)
         next_enter, previous_leave = empty(self.n_states), empty(self.n_states)
         cdef double *enter = loan.floats(next_enter, self.n_states, PyBUF_WRITABLE)
         cdef double *leave = loan.floats(previous_leave, self.n_states, PyBUF_WRITABLE)
+        cdef double *best = loan.floats(best_scores, span.length * self.n_states, PyBUF_WRITABLE)
         cdef void *work = loan.work(self.kernels.work_bytes(task, self.chain, &span))
         with nogil:
-            impossible_at = self.kernels.max_plus(self.chain, &span, work, enter, leave, path)
+            impossible_at = self.kernels.max_plus(self.chain, &span, work, enter, leave, path, best)
         if states is None or impossible_at != HMMSEG_POSSIBLE:
             previous_leave = None
         return Outcome(impossible_at, next_enter, previous_leave, NO_LIKELIHOODS)
@@ -224,28 +280,41 @@ cdef class Kernels:
         if self.kernels == NULL:
             raise ValueError(f"instruction set {isa} is not available")
 
-    def sum_product(self, log_start, transitions):
-        return SumProduct(self, log_start, transitions)
+    def sum_product(self, log_start, pattern, moves):
+        return SumProduct(self, log_start, pattern, moves)
 
-    def max_plus(self, start_scores, move_scores):
-        return MaxPlus(self, start_scores, move_scores)
+    def max_plus(self, start_scores, pattern, move_scores):
+        return MaxPlus(self, start_scores, pattern, move_scores)
 
-    def draw(self, const double[:, ::1] cumulative, const int32_t[::1] rows,
-             const double[::1] uniforms):
-        cdef Py_ssize_t length = rows.shape[0], n_outcomes = cumulative.shape[1], t
-        cdef int32_t lowest = 0, highest = 0
-        if not (0 < length == uniforms.shape[0] and 0 < n_outcomes < 2**31):
-            raise ValueError("draw needs some outcomes, and one row for each uniform")
-        cdef const int32_t *row = &rows[0]
-        for t in range(length):
-            lowest, highest = min(lowest, row[t]), max(highest, row[t])
-        if max(highest, n_outcomes - 1 if lowest < 0 else 0) >= cumulative.shape[0]:
-            raise ValueError("draw names a row that does not exist")
-        draws = empty(length, np.int32)
-        cdef int32_t[::1] out = draws
-        with nogil, cython.boundscheck(False):
-            hmmseg_draw(length, n_outcomes, &cumulative[0, 0], row, &uniforms[0], &out[0])
+    def draw(self, cumulative, rows, uniforms):
+        cdef Loan loan = Loan.__new__(Loan)
+        cdef size_t length = len(rows), n_outcomes = cumulative.shape[1]
+        draws = np.zeros(length, np.int32)
+        cdef const double *table = loan.floats(cumulative, len(cumulative) * n_outcomes, READ)
+        cdef const int32_t *row = loan.numbers(rows, length, 0, len(cumulative), READ)
+        cdef const double *uniform = <double *>loan.view(uniforms, length, b"d", READ).buf
+        cdef int32_t *out = loan.numbers(draws, length, 0, n_outcomes, PyBUF_WRITABLE)
+        with nogil:
+            hmmseg_draw(length, n_outcomes, table, row, uniform, out)
         return draws
+
+    def walk(self, pattern, moves not None, states, uniforms not None, logs=None):
+        cdef Loan loan = Loan.__new__(Loan)
+        cdef hmmseg_pattern layout
+        cdef hmmseg_varying steps
+        cdef size_t n_steps = len(uniforms)
+        cdef const double *log_beta = NULL
+        cdef const double *log_onward = NULL
+        loan.varying(moves, n_steps, loan.pattern(pattern, &layout), &steps)
+        cdef const double *uniform = loan.floats(uniforms, n_steps, READ)
+        cdef int32_t *path = loan.numbers(states, n_steps + 1, -1, layout.n_states, PyBUF_WRITABLE)
+        if path[0] < 0:
+            raise ValueError("a walk needs its first state")
+        if logs is not None:
+            log_beta = <double *>loan.view(logs.beta, n_steps * layout.n_states, b"d", READ).buf
+            log_onward = <double *>loan.view(logs.onward, n_steps * layout.n_states, b"d", READ).buf
+        with nogil:
+            hmmseg_walk(n_steps, &layout, steps, log_beta, log_onward, uniform, path)
 
 
 def available():

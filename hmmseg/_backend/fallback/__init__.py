@@ -1,6 +1,6 @@
 """The kernels in log-space NumPy: the backend that needs no compiler."""
 
-from hmmseg._backend.fallback.draw import draw
+from hmmseg._backend.fallback.draw import draw, walk
 from hmmseg._backend.fallback.max_plus import MaxPlus
 from hmmseg._backend.fallback.sum_product import SumProduct
 
@@ -9,3 +9,4 @@ class Kernels:
     sum_product = SumProduct
     max_plus = MaxPlus
     draw = staticmethod(draw)
+    walk = staticmethod(walk)

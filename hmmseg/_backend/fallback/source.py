@@ -10,6 +10,11 @@ _LEAST_WEIGHT = 2.0**-900  # a smaller weight has lost digits in its products wi
 
 def scores_of(source: Source) -> Floats:
     """Return the (n, K) log densities."""
+    scores = _unpinned_scores(source)
+    return scores if source.pins is None else scores + source.pins.values[source.pins.rows]
+
+
+def _unpinned_scores(source: Source) -> Floats:
     if source.kind == SCORES:
         return source.data
     assert source.parameters is not None

@@ -15,7 +15,7 @@ def scan(
     step: Callable[[Floats, Array], Floats],
     first: Floats,
     length: int,
-    n_states: int,
+    n_slots: int,
     tolerance: float,
 ) -> Floats:
     """Return `rows`, where rows[0] is `first` and rows[t + 1] is step(rows[t], t).
@@ -23,7 +23,7 @@ def scan(
     Runners set out in step from evenly spaced guesses. Each overwrites the work of the one ahead
     until the two agree, so in the end every row follows from the one before it.
     """
-    n_runners = max(1, min(isqrt(length), _STEP_SIZE // n_states**2))
+    n_runners = max(1, min(isqrt(length), _STEP_SIZE // n_slots))
     at = np.arange(0, length, -(-length // n_runners))
     rows = np.full((length + 1, len(first)), np.nan)
     rows[at], rows[0] = 0, first

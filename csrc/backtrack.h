@@ -1,0 +1,110 @@
+/* Reading the best path off the scores that max-plus kept. States are held as doubles; K stands for
+ * "no next state". */
+
+INLINE double *best_score_plane(const run *r) { return r->tape + r->tile * plane_size(r); }
+
+/* The scores of the moves into each lane's state. */
+INLINE void gather_moves(shape s, const hmmseg_chain *chain, const vec *states, vec *moves) {
+    const double *into = chain->moves[FORWARD].dense;
+    if (!s.has_lanes) {
+        into += (size_t)(int32_t)ELEMENT(states[0], 0) * chain->pitch;
+        EACH_STATE(s, k) moves[k] = splat(into[k]);
+    } else if (s.is_few) {
+        EACH_VECTOR(s, u) EACH_STATE(s, k) {
+            vec move = splat(0);
+            EACH_STATE(s, j)
+                move = pick(equal(states[u], splat((double)j)), splat(into[j * chain->pitch + k]), move);
+            moves[2 * k + u] = move;
+        }
+    } else {
+        EACH_VECTOR(s, u) {
+            int32_t indices[WIDTH];
+            const double *rows[WIDTH];
+            store_whole(indices, 4, states[u]);
+            for (size_t i = 0; i < WIDTH; i++) rows[i] = into + (size_t)indices[i] * chain->pitch;
+            gather_rows(rows, round_up(s.n_states, WIDTH), (double *)(moves + u), LANES);
+        }
+    }
+}
+
+/* Takes `next`, the states that follow the tile, to those that start it. */
+INLINE void backtrack_steps(shape s, const run *r, double *next, double *path) {
+    vec few_moves[2 * FEW_STATES], states[2];
+    vec *moves = s.is_few ? few_moves : r->work->weighted;
+    const double *scores = best_score_plane(r);
+    EACH_VECTOR(s, u) states[u] = load_step(s, next, 0, u);
+    gather_moves(s, r->chain, states, moves);
+    for (size_t step = r->steps; step-- > 0;) {
+        if (r->work->step_closes[step]) {
+            EACH_VECTOR(s, u)
+                states[u] = pick(closing_lanes(s, r, step, u), splat((double)s.n_states), states[u]);
+            gather_moves(s, r->chain, states, moves);
+        }
+        vec best[2], choice[2], state = splat(0);
+        EACH_VECTOR(s, u) best[u] = load_step(s, scores, step, u) + moves[u], choice[u] = state;
+        for (size_t k = 1; k < s.n_states; k++) {
+            state += 1;
+            EACH_VECTOR(s, u) {
+                vec score = load_step(s, scores + k * PITCH, step, u) + moves[k * VECTORS(s) + u];
+                choice[u] = pick(less(best[u], score), state, choice[u]);
+                best[u] = vmax(best[u], score);
+            }
+        }
+        /* Paths mostly stay put. Branching on that lets the next step start before this one ends. */
+        bool moved = s.is_few && s.has_lanes;
+        EACH_VECTOR(s, u) {
+            store_step(s, path, step, u, choice[u]);
+            moved |= any(less(vmin(choice[u], states[u]), vmax(choice[u], states[u])));
+        }
+        if (moved) {
+            EACH_VECTOR(s, u) states[u] = choice[u];
+            gather_moves(s, r->chain, states, moves);
+        }
+    }
+    EACH_VECTOR(s, u) store_step(s, next, 0, u, states[u]);
+}
+
+/* As backtrack_steps, one lane at a time, at a cost that follows the edges. */
+static void backtrack_along_edges(const run *r, double *next, double *path) {
+    const move_table moves = r->chain->moves[FORWARD];
+    const hmmseg_varying varying = r->block->varying;
+    for (size_t step = r->steps; step-- > 0;)
+        for (size_t lane = 0, item = step * r->lanes; lane < r->lanes; lane++, item++) {
+            const double *scores = best_score_plane(r) + item, *values = varying.values;
+            size_t state = (size_t)next[lane], choice = 0;
+            bool is_last = state == r->n_states || (r->work->step_closes[step] && r->work->closes[item] > 0);
+            if (values) values += (size_t)varying.index[r->base + r->offsets[item] + 1] * r->chain->n_slots;
+            double best = MINUS_INFINITY;
+            size_t end = is_last ? r->n_states : moves.first[state + 1];
+            for (size_t e = is_last ? 0 : moves.first[state]; e < end; e++) {
+                size_t from = is_last ? e : (size_t)moves.inputs[e];
+                double move = is_last ? 0 : values ? values[moves.slots[e]] : moves.values[e];
+                if (scores[from * PITCH] + move > best) best = scores[from * PITCH] + move, choice = from;
+            }
+            path[item] = next[lane] = (double)choice;
+        }
+}
+
+/* Lanes backtrack from a guess, and then again from their neighbours' results until each is back on
+ * its earlier path. Every round settles at least one more lane. Returns the run's first state. */
+static size_t backtrack(run *r, size_t next_state, hmmseg_path path) {
+    size_t lanes = r->lanes, bytes = lanes * sizeof(double);
+    double next[LANES], *firsts = r->open_parts; /* per tile, the states that start it */
+    for (size_t lane = 0; lane < lanes; lane++) next[lane] = (double)r->n_states;
+    for (bool is_repair = false;; is_repair = true) {
+        next[lanes - 1] = (double)next_state;
+        for (size_t tile = r->n_tiles; tile-- > 0;) {
+            seek_tile(r, tile);
+            if (r->is_varying || !r->chain->moves[FORWARD].dense) {
+                backtrack_along_edges(r, next, r->work->closed);
+            } else {
+                WITH_SHAPE(r, s, false, backtrack_steps(s, r, next, r->work->closed))
+            }
+            write_path(r, r->work->closed, path);
+            if (is_repair && memcmp(firsts + tile * LANES, next, bytes) == 0) return (size_t)firsts[0];
+            memcpy(firsts + tile * LANES, next, bytes);
+        }
+        if (lanes == 1) return (size_t)firsts[0];
+        memcpy(next, firsts + 1, bytes - sizeof(double));
+    }
+}
