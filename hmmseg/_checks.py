@@ -14,47 +14,85 @@ _MOST_ROW_ERROR = 5e-3
 _ROUNDING_ERROR = 1e-14  # a row this close to 1 is left alone, so that checking twice is harmless
 
 
-def as_parameters(values: ArrayLike, name: str, *shapes: str) -> Floats:
-    """Return a read-only, finite copy that has one of `shapes`, such as "K, d"."""
+def as_numbers(values: ArrayLike, name: str, *shapes: str) -> Floats:
+    """Return a read-only copy that has one of `shapes`, such as "K, d"."""
     try:
         given = np.asarray(values)
         if given.dtype.kind not in "biufO":
-            raise TypeError(f"it holds {given.dtype}")
+            words = (
+                (i, v) for i, v in np.ndenumerate(np.array(values, object)) if isinstance(v, str)
+            )
+            index, word = next(words, ((), given.dtype))
+            raise TypeError(f"{_place(name, index)} is {word!r:.40}")
         array = np.array(given, np.float64, order="C")
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be a rectangular array of real numbers ({error})") from None
     if not array.size or array.ndim not in [len(shape.split()) for shape in shapes]:
         wanted = " or ".join(f"({shape})" for shape in shapes)
         raise ValueError(f"{name} has shape {array.shape}; give shape {wanted} for K states")
-    if array.ndim and len(array) > MAX_STATES:
-        raise ValueError(f"{name} describes {len(array)} states; use at most {MAX_STATES}")
-    require(np.isfinite(array), array, name, "give a finite number")
     return read_only(array)
 
 
-def as_probabilities(values: ArrayLike, name: str, shape: str) -> Floats:
+def as_parameters(values: ArrayLike, name: str, *shapes: str) -> Floats:
+    """The same for finite numbers."""
+    array = as_numbers(values, name, *shapes)
+    if array.ndim and shapes[-1].startswith("K") and len(array) > MAX_STATES:
+        raise ValueError(f"{name} describes {len(array)} states; use at most {MAX_STATES}")
+    require(np.isfinite(array), array, name, "give a finite number")
+    return array
+
+
+def as_probabilities(values: ArrayLike, name: str, *shapes: str) -> Floats:
     """Return read-only rows that sum to 1, from rows that do so but for typing error."""
-    array = as_parameters(values, name, shape)
+    array = as_parameters(values, name, *shapes)
     require(array >= 0, array, name, "a probability cannot be negative")
     require(array <= 1 + _TYPING_ERROR, array, name, "a probability cannot exceed 1")
-    sums = array.sum(axis=-1, keepdims=True)
+    divisors = row_divisors(np.asarray(array.sum(axis=-1)), array.shape[-1], name)
+    return array if divisors is None else read_only(array / divisors[..., None])
+
+
+def row_divisors(sums: Floats, n_entries: int | Array, name: str) -> Floats | None:
+    """Return what rows of probabilities must be divided by, if anything."""
     errors = np.abs(sums - 1)
     if errors.max() <= _ROUNDING_ERROR:
+        return None
+    allowed = np.minimum(_TYPING_ERROR * n_entries, _MOST_ROW_ERROR) + _ROUNDING_ERROR
+    if (wrong := errors > allowed).any():
+        index = np.unravel_index(wrong.argmax(), wrong.shape)
+        raise ValueError(
+            f"{_place(name, index)} sums to {sums[index]:.6g}, not 1; divide it by its sum"
+        )
+    return np.where(errors > _ROUNDING_ERROR, sums, 1)
+
+
+def as_whole_numbers(values: ArrayLike, name: str, least: int, most: int) -> Array:
+    """Return a flat array of integers, copied only if it is not one already."""
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        array = np.array(None)
+    if array.ndim != 1 or array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} is {values!r:.60}; give a flat list of whole numbers")
+    if (
+        array.dtype.kind == "i"
+        and least <= array.min(initial=least)
+        and array.max(initial=least) <= most
+    ):
         return array
-    wrong = errors > min(_TYPING_ERROR * array.shape[-1], _MOST_ROW_ERROR) + _ROUNDING_ERROR
-    if wrong.any():
-        row = int(wrong.argmax())
-        place = f"{name}[{row}]" if array.ndim > 1 else name
-        raise ValueError(f"{place} sums to {sums.flat[row]:.6g}, not 1; divide it by its sum")
-    return read_only(array / np.where(errors > _ROUNDING_ERROR, sums, 1))
+    is_valid = (array >= least) & (array <= float(most)) & (array == np.floor(array + 0.0))
+    require(is_valid, array, name, f"give a whole number from {least} to {most}")
+    return array.astype(np.int64)
+
+
+def _place(name: str, index: tuple[Any, ...]) -> str:
+    return f"{name}[{', '.join(map(str, index))}]" if index else name
 
 
 def require(holds: Array, values: Array, name: str, mend: str) -> None:
     """Raise ValueError for the first of `values` at which `holds` is false."""
     if not holds.all():
         index = np.unravel_index(holds.argmin(), holds.shape)
-        place = f"[{', '.join(map(str, index))}]" if index else ""
-        raise ValueError(f"{name}{place} is {values[index]}; {mend}")
+        raise ValueError(f"{_place(name, index)} is {values[index]}; {mend}")
 
 
 def as_count(value: Any, name: str, least: int = 0, most: int = 2**62) -> int:

@@ -11,7 +11,7 @@ def check_writable(name: str) -> None:
     folder = os.path.dirname(os.path.realpath(name))
     if not os.path.isdir(folder):
         raise ValueError(f"cannot write {name!r}: create the folder {folder!r} first")
-    if os.path.isdir(name):
+    if os.path.isdir(name or "."):
         raise ValueError(f"cannot write {name!r}: it is a folder; choose another name")
     if not os.access(folder, os.W_OK):
         raise ValueError(f"cannot write {name!r}: its folder is read-only; choose another")

@@ -29,20 +29,27 @@ class Frozen(ABC):
             return NotImplemented
         mine, theirs = self.arguments(), other.arguments()
         return mine.keys() == theirs.keys() and all(
-            np.array_equal(value, theirs[name]) for name, value in mine.items()
+            _key(value) == _key(theirs[name]) for name, value in mine.items()
         )
 
     def __hash__(self) -> int:
-        values = self.arguments().values()
-        return hash(tuple((v + 0).tobytes() if isinstance(v, np.ndarray) else v for v in values))
+        return hash(tuple(map(_key, self.arguments().values())))
 
     def __repr__(self) -> str:
         listed = ", ".join(f"{name}={_shown(value)}" for name, value in self.arguments().items())
         return f"{type(self).__name__}({listed})"
 
 
+def _key(value: Any) -> object:
+    if isinstance(value, np.ndarray):
+        return value.shape, (value + 0.0).tobytes()
+    if hasattr(value, "indptr"):  # a sparse matrix
+        return _key(value.indptr), _key(value.indices), _key(value.data)
+    return value
+
+
 def _shown(value: object) -> str:
     if not isinstance(value, np.ndarray):
-        return repr(value)
+        return " ".join(repr(value).split()) if hasattr(value, "indptr") else repr(value)
     text = np.array2string(value, separator=", ", threshold=64, formatter={"all": "{:.6g}".format})
     return " ".join(text.split())

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from hmmseg._types import Floats
+from hmmseg._backend.protocol import log_sum
+from hmmseg._types import Array, Floats
 
 EMPTY_WEIGHT = 1e-10  # a state expected to hold fewer observations keeps its parameters
 
@@ -21,3 +22,17 @@ def cumulative_rows(probabilities: Floats) -> Floats:
 
 def toward_uniform(probabilities: Floats, share: float = 1e-6) -> Floats:
     return (1 - share) * probabilities + share / np.size(probabilities, -1)
+
+
+def label_sums(probabilities: Floats, labels: Array | None) -> Floats:
+    """Add up the columns of the states that share a label."""
+    if labels is None:
+        return probabilities
+    columns = [probabilities[:, labels == label].sum(axis=1) for label in range(labels.max() + 1)]
+    return np.column_stack(columns)
+
+
+def label_log_sums(logs: Floats, labels: Array | None) -> Floats:
+    if labels is None:
+        return logs
+    return np.column_stack([log_sum(logs[:, labels == label]) for label in range(labels.max() + 1)])

@@ -7,12 +7,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmseg import inference, model_file, sampling
-from hmmseg._checks import as_count, as_generator
+from hmmseg._checks import as_count, as_generator, as_non_negative
 from hmmseg._types import Array, Floats, Seed, States
-from hmmseg.decoding.decoders import Decoder, decode
-from hmmseg.decoding.segments import segment
-from hmmseg.model import Model, observe
-from hmmseg.sequences import as_lengths
+from hmmseg.decoding.best_paths import best_paths
+from hmmseg.decoding.boundaries import find_boundaries
+from hmmseg.decoding.decode import decode
+from hmmseg.decoding.decoders import Decoder, KBlock, as_loss
+from hmmseg.decoding.risks import find_risks
+from hmmseg.decoding.segments import by_sequence, segment
+from hmmseg.evidence import Evidence, observe
+from hmmseg.forecasting import forecast
+from hmmseg.model import Model
+from hmmseg.revealed import read_pins
+from hmmseg.sequences import as_lengths, read_sequences
+from hmmseg.smoothing import Smoothed
 
 
 class HMM(Model):
@@ -23,15 +31,20 @@ class HMM(Model):
     A value that the family cannot take raises `ObservationError`. Data of probability zero raise
     `ImpossibleObservationError`, except in `log_likelihood`.
 
+    `revealed` gives states that are known in advance: ``{position: state or set of states}``, or an
+    array of states with -1 where unknown. `end` is the state, or the set of states, in which each
+    sequence must end.
+
     Parameters
     ----------
-    transitions : array_like, shape (K, K)
-        ``transitions[i, j]`` is the probability of moving from state i to state j.
+    transitions : array_like, sparse matrix or Switching
+        ``transitions[i, j]`` is the probability of moving from state i to state j. Shape
+        (n - 1, K, K) gives a matrix for each move.
     emissions : Emissions
         Such as `Gaussian`, `Categorical`, `Poisson` or `Precomputed`.
     start : array_like, shape (K,), optional
         The probability of beginning in each state. By default it is the stationary law, which
-        needs every state to be reachable from every other.
+        needs one matrix, in which every state can be reached from every other.
 
     Examples
     --------
@@ -47,32 +60,67 @@ class HMM(Model):
         """Simulate `n` observations, or sequences of `lengths`; return them and their states."""
         total = None if n is None and lengths is not None else as_count(n, "n")
         sizes = as_lengths([total or 0] if lengths is None else lengths, total)
+        self._chain.require_length(int(sizes.sum()), "the sample")
         return sampling.sample(self, sizes, as_generator(rng))
 
     def log_likelihood(
-        self, x: Any, *, lengths: ArrayLike | None = None, per_sequence: bool = False
+        self,
+        x: Any,
+        *,
+        lengths: ArrayLike | None = None,
+        revealed: Any = None,
+        end: Any = None,
+        per_sequence: bool = False,
     ) -> Any:
-        """Return log p(x), which is -inf if x is impossible.
+        """Return log p(x), jointly with any states given. It is -inf if they are impossible.
 
         With ``lengths=`` it is the total, or with `per_sequence` an array of one for each sequence.
         """
-        evidence = observe(self, x, lengths)
-        each = inference.log_likelihoods(evidence)
-        if per_sequence:
-            return each
-        return each.tolist() if evidence.sequences.is_list else float(np.add.reduce(each))
+        return total_log_likelihood(observe(self, x, lengths, revealed, end), per_sequence)
 
-    def filter(self, x: Any, *, lengths: ArrayLike | None = None, out: Floats | None = None) -> Any:
-        """Return the (n, K) probabilities of the states given the observations up to each one."""
-        evidence = observe(self, x, lengths)
+    def filter(
+        self,
+        x: Any,
+        *,
+        lengths: ArrayLike | None = None,
+        revealed: Any = None,
+        out: Floats | None = None,
+    ) -> Any:
+        """Return (n, K) causal probabilities: of the states given the data up to each position."""
+        evidence = observe(self, x, lengths, revealed)
         return evidence.sequences.answer(inference.filtered(evidence, out))
 
     def posterior(
-        self, x: Any, *, lengths: ArrayLike | None = None, out: Floats | None = None
+        self,
+        x: Any,
+        *,
+        lengths: ArrayLike | None = None,
+        revealed: Any = None,
+        end: Any = None,
+        out: Floats | None = None,
     ) -> Any:
-        """Return the (n, K) probabilities of the states given the whole of their sequence."""
-        evidence = observe(self, x, lengths)
+        """Return (n, K) smoothed probabilities: of the states given all of their sequence."""
+        evidence = observe(self, x, lengths, revealed, end)
         return evidence.sequences.answer(inference.posterior(evidence, out))
+
+    def forecast(
+        self, x: Any, steps: int = 1, *, lengths: ArrayLike | None = None, revealed: Any = None
+    ) -> Any:
+        """Return the `Forecast` of the `steps` positions after x; for several sequences, a list.
+
+        Transitions that change with time must cover those positions too.
+        """
+        steps = as_count(steps, "steps", 1)
+        sequences = read_sequences(
+            x, lengths, self.emissions.is_observation, self.emissions.conform
+        )
+        if self._chain.index is not None and len(sequences.ends) > 1:
+            raise ValueError("transitions change with time, so forecast one sequence at a time")
+        self._chain.require_length(sequences.length + steps, "x with its forecast")
+        forecasts = forecast(
+            Evidence(self, sequences, read_pins(revealed, None, sequences, self.n_states)), steps
+        )
+        return forecasts if sequences.is_list or lengths is not None else forecasts[0]
 
     def decode(
         self,
@@ -80,21 +128,144 @@ class HMM(Model):
         decoder: Decoder | str = "viterbi",
         *,
         lengths: ArrayLike | None = None,
+        revealed: Any = None,
+        end: Any = None,
+        min_length: ArrayLike | None = None,
         out: States | None = None,
     ) -> Any:
-        """Return one state for each observation, as int32. `out` may be int8 for K up to 128."""
-        evidence = observe(self, x, lengths)
-        return evidence.sequences.answer(decode(evidence, decoder, out))
+        """Return one state for each observation, as int32. `out` may be int8 for K up to 128.
+
+        `min_length`, one number or one for each state, is the least length of a segment. A
+        sequence that is shorter still is one segment.
+        """
+        evidence = observe(self, x, lengths, revealed, end)
+        return evidence.sequences.answer(decode(evidence, decoder, min_length, out))
 
     def segment(
-        self, x: Any, decoder: Decoder | str = "viterbi", *, lengths: ArrayLike | None = None
+        self,
+        x: Any,
+        decoder: Decoder | str = "viterbi",
+        *,
+        lengths: ArrayLike | None = None,
+        revealed: Any = None,
+        end: Any = None,
+        min_length: ArrayLike | None = None,
     ) -> Any:
         """Decode, and return the runs of one state as `Segments`."""
-        return segment(observe(self, x, lengths), decoder)
+        return segment(observe(self, x, lengths, revealed, end), decoder, min_length)
+
+    def risks(
+        self,
+        x: Any,
+        path: Any,
+        *,
+        lengths: ArrayLike | None = None,
+        revealed: Any = None,
+        end: Any = None,
+        loss: ArrayLike | None = None,
+        k: float = 2,
+    ) -> Any:
+        """Return the `Risks` of a path, with ``loss[true, guess]`` and blocks of `k` states."""
+        evidence = observe(self, x, lengths, revealed, end)
+        states, losses = evidence.read_path(path, "path"), as_loss(loss, self.n_states)
+        risks = find_risks(
+            Smoothed(evidence), states, losses, KBlock(k).k, evidence.sequences.is_list
+        )
+        return risks if evidence.sequences.is_list else risks[0]
+
+    def error_probability(
+        self,
+        x: Any,
+        path: Any,
+        *,
+        lengths: ArrayLike | None = None,
+        revealed: Any = None,
+        end: Any = None,
+    ) -> Any:
+        """Return the posterior probability that each state of a path is wrong."""
+        evidence = observe(self, x, lengths, revealed, end)
+        return evidence.sequences.answer(
+            inference.error_probabilities(evidence, evidence.read_path(path, "path"))
+        )
+
+    def boundaries(
+        self,
+        x: Any,
+        path: Any = None,
+        level: float = 0.95,
+        *,
+        lengths: ArrayLike | None = None,
+        revealed: Any = None,
+        end: Any = None,
+    ) -> Any:
+        """Return `Boundaries`: an interval for each change in a path, by default Viterbi's."""
+        if not 0 < as_non_negative(level, "level") < 1:
+            raise ValueError(f"level is {level}; give a probability between 0 and 1, such as 0.95")
+        evidence = observe(self, x, lengths, revealed, end)
+        inference.log_likelihoods(evidence, allow_impossible=False)
+        states = (
+            decode(evidence, "viterbi", None, None)
+            if path is None
+            else evidence.read_path(path, "path")
+        )
+        return by_sequence(
+            find_boundaries(evidence, states, level), evidence.sequences, "position", "low", "high"
+        )
+
+    def sample_paths(
+        self,
+        x: Any,
+        n_paths: int,
+        rng: Seed = None,
+        *,
+        lengths: ArrayLike | None = None,
+        revealed: Any = None,
+        end: Any = None,
+    ) -> Any:
+        """Return (n_paths, n) states: independent, exact draws from the posterior."""
+        evidence = observe(self, x, lengths, revealed, end)
+        paths = sampling.sample_paths(evidence, as_count(n_paths, "n_paths", 1), as_generator(rng))
+        answer = evidence.sequences.answer(paths.T)
+        return [part.T for part in answer] if isinstance(answer, list) else paths
+
+    def best_paths(
+        self,
+        x: Any,
+        n_paths: int,
+        *,
+        lengths: ArrayLike | None = None,
+        revealed: Any = None,
+        end: Any = None,
+    ) -> Any:
+        """Return the `n_paths` most probable paths as `BestPaths`, or fewer if fewer are possible.
+
+        With ``lengths=`` a path spans all the sequences. A list of them gets a list.
+        """
+        evidence, n_paths = (
+            observe(self, x, lengths, revealed, end),
+            as_count(n_paths, "n_paths", 1),
+        )
+        if not evidence.sequences.is_list:
+            return best_paths(evidence, n_paths)
+        if self._chain.index is not None:
+            raise ValueError("transitions change with time, so give x end to end, with lengths=")
+        inference.log_likelihoods(evidence, allow_impossible=False)
+        known = [None] * len(x) if revealed is None else revealed
+        return [
+            best_paths(observe(self, *pair, end), n_paths)
+            for pair in zip(x, [None] * len(x), known, strict=True)
+        ]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, whole or not at all. `load` gives it back exactly."""
         model_file.save(self, path)
+
+
+def total_log_likelihood(evidence: Evidence, per_sequence: bool) -> Any:
+    each = inference.log_likelihoods(evidence)
+    if per_sequence:
+        return each
+    return each.tolist() if evidence.sequences.is_list else float(np.add.reduce(each))
 
 
 def load(path: str | os.PathLike[str]) -> HMM:

@@ -1,55 +1,100 @@
 """Likelihoods and state probabilities."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from hmmseg._backend.driver import FORWARD, SMOOTHING, sweep
+from hmmseg._backend.driver import FORWARD, SMOOTHING, Task, sweep
 from hmmseg._backend.protocol import Block, Outcome
-from hmmseg._types import Floats
-from hmmseg.model import Evidence, check_values, sum_product_of
+from hmmseg._probabilities import label_sums
+from hmmseg._types import Array, Floats, States
+from hmmseg.evidence import Evidence, check_values
+from hmmseg.model import sum_product_of
+from hmmseg.sequences import Sequences
 
 
 def log_likelihoods(evidence: Evidence, allow_impossible: bool = True) -> Floats:
     """Return that of each sequence."""
-    chain, sequences = sum_product_of(evidence.model), evidence.sequences
+    chain = sum_product_of(evidence.model)
 
     def visit(block: Block) -> tuple[Outcome, Floats]:
         outcome = chain.forward(block)
         return outcome, outcome.log_likelihoods
 
-    # A block's last part belongs to the sequence that the next block's first part finishes.
-    totals, first = np.zeros(len(evidence.stops) + 1), 0
-    for parts in sweep(chain, evidence, FORWARD, visit, allow_impossible=allow_impossible):
+    parts = sweep(chain, evidence, FORWARD, visit, allow_impossible=allow_impossible)
+    totals = add_up_parts(parts, evidence.sequences)
+    if -np.inf in totals:
+        check_values(evidence.model.emissions, evidence.sequences)
+    return totals
+
+
+def add_up_parts(blocks: list[Floats], sequences: Sequences, shape: tuple[int, ...] = ()) -> Floats:
+    """Return each sequence's total, from each block's sums up to each stop and after the last."""
+    totals, first = np.zeros((len(sequences.stops) + 1, *shape)), 0
+    for parts in blocks:
         totals[first : first + len(parts)] += parts
         first += len(parts) - 1
-    if totals.min() == -np.inf:
-        check_values(evidence.model.emissions, sequences)
-    if len(sequences.ends) == len(evidence.stops):
+    if len(sequences.ends) == len(sequences.stops):
         return totals[:-1]
-    results = np.zeros(len(sequences.ends))
-    results[np.diff(sequences.ends, prepend=0) > 0] = totals[:-1]
+    results = np.zeros((len(sequences.ends), *shape))
+    results[sequences.lengths() > 0] = totals[:-1]
     return results
 
 
-def filtered(evidence: Evidence, out: Floats | None) -> Floats:
-    chain, table = sum_product_of(evidence.model), _table_for(evidence, out)
+def filtered(evidence: Evidence, out: Floats | None, labels: Array | None = None) -> Floats:
+    return _tabulate(evidence, FORWARD, sum_product_of(evidence.model).forward, out, labels)
+
+
+def posterior(evidence: Evidence, out: Floats | None, labels: Array | None = None) -> Floats:
+    smooth = sum_product_of(evidence.model).forward_backward
+    return _tabulate(
+        evidence, SMOOTHING, lambda block, to: smooth(block, posterior=to), out, labels
+    )
+
+
+def visit_confidence(
+    evidence: Evidence, path: States, labels: Array | None, block: Block
+) -> tuple[Outcome, Floats]:
+    """Find the posterior probability of each of a block's states or labels in `path`."""
+    chain, chosen = sum_product_of(evidence.model), path[block.start : block.stop]
+    if labels is None:
+        shares = np.zeros(len(chosen))
+        return chain.forward_backward(block, chosen=chosen, confidence=shares), shares
+    table = np.zeros((len(chosen), chain.n_states))
+    outcome = chain.forward_backward(block, posterior=table)
+    return outcome, np.minimum(label_sums(table, labels)[np.arange(len(chosen)), chosen], 1)
+
+
+def error_probabilities(evidence: Evidence, path: States) -> Floats:
+    errors = np.empty(evidence.length)
 
     def visit(block: Block) -> tuple[Outcome, None]:
-        return chain.forward(block, table[block.start : block.stop]), None
+        outcome, shares = visit_confidence(evidence, path, None, block)
+        errors[block.start : block.stop] = 1 - shares
+        return outcome, None
 
-    sweep(chain, evidence, FORWARD, visit)
-    return table
+    sweep(sum_product_of(evidence.model), evidence, SMOOTHING, visit)
+    return errors
 
 
-def posterior(evidence: Evidence, out: Floats | None) -> Floats:
-    chain, table = sum_product_of(evidence.model), _table_for(evidence, out)
+def _tabulate(
+    evidence: Evidence,
+    task: Task,
+    fill: Callable[[Block, Floats], Outcome],
+    out: Floats | None,
+    labels: Array | None,
+) -> Floats:
+    n_states = evidence.model.n_states
+    shape = (evidence.length, n_states if labels is None else int(labels.max()) + 1)
+    table = np.empty(shape) if out is None else evidence.sequences.check_out(out, shape, np.float64)
 
     def visit(block: Block) -> tuple[Outcome, None]:
-        return chain.forward_backward(block, posterior=table[block.start : block.stop]), None
+        if labels is None:
+            return fill(block, table[block.start : block.stop]), None
+        by_state = np.zeros((block.stop - block.start, n_states))
+        outcome = fill(block, by_state)
+        table[block.start : block.stop] = label_sums(by_state, labels)
+        return outcome, None
 
-    sweep(chain, evidence, SMOOTHING, visit)
+    sweep(sum_product_of(evidence.model), evidence, task, visit)
     return table
-
-
-def _table_for(evidence: Evidence, out: Floats | None) -> Floats:
-    shape = (evidence.length, evidence.model.n_states)
-    return np.empty(shape) if out is None else evidence.sequences.check_out(out, shape, np.float64)

@@ -2,36 +2,63 @@
 
 import numpy as np
 
+from hmmseg._backend.pattern import Pattern
 from hmmseg._types import Array, Floats
 
-
-def reachable(moves: Array, state: int) -> Array:
-    """Mark the states that can be reached from `state`, given which `moves` are allowed."""
-    reached = np.arange(len(moves)) == state
-    frontier = reached.copy()
-    while frontier.any():
-        frontier = moves[frontier].any(axis=0) & ~reached
-        reached |= frontier
-    return np.asarray(reached)
+_MOST_DENSE_STATES = 512  # a larger sparse chain goes to a sparse solver
 
 
-def unreachable_pair(transitions: Floats) -> tuple[int, int] | None:
+def unreachable_pair(pattern: Pattern, moves: Floats) -> tuple[int, int] | None:
     """Return a state and one that it never leads to, or None if the chain is irreducible."""
-    moves = transitions > 0
-    if moves.all():
+    is_allowed = moves > 0
+    if pattern.is_dense and is_allowed.all():
         return None
-    onward, back = reachable(moves, 0), reachable(moves.T, 0)
-    if not onward.all():
-        return 0, int(onward.argmin())
-    return None if back.all() else (int(back.argmin()), 0)
+    sources, targets = pattern.sources[is_allowed], pattern.targets[is_allowed]
+    if (missed := _first_unreached(pattern.n_states, sources, targets)) is not None:
+        return 0, missed
+    missed = _first_unreached(pattern.n_states, targets, sources)
+    return None if missed is None else (missed, 0)
 
 
-def stationary_law(transitions: Floats) -> Floats:
-    """Solve for an irreducible chain by the Grassmann-Taksar-Heyman elimination.
+def _first_unreached(n_states: int, sources: Array, targets: Array) -> int | None:
+    order = np.argsort(sources, kind="stable")
+    first, targets = sources[order].searchsorted(np.arange(n_states + 1)), targets[order]
+    is_reached, waiting = np.arange(n_states) == 0, [0]
+    while waiting:
+        state = waiting.pop()
+        following = targets[first[state] : first[state + 1]]
+        waiting += following[~is_reached[following]].tolist()
+        is_reached[following] = True
+    return None if is_reached.all() else int(is_reached.argmin())
+
+
+def stationary_law(pattern: Pattern, moves: Floats) -> Floats:
+    """Return that of an irreducible chain."""
+    n_states = pattern.n_states
+    if pattern.is_dense:
+        return _eliminate(moves.reshape(n_states, n_states).copy())
+    if n_states <= _MOST_DENSE_STATES:
+        table = np.zeros((n_states, n_states))
+        table[pattern.sources, pattern.targets] = moves
+        return _eliminate(table)
+    from scipy.sparse import csc_array, diags_array
+    from scipy.sparse.linalg import spsolve
+
+    # The flow into each state equals the flow out. Staying put is left out, as it would cancel.
+    rates = np.where(pattern.sources == pattern.targets, 0, moves)
+    inflow = csc_array((rates, (pattern.targets, pattern.sources)), (n_states, n_states))
+    balance = (diags_array(inflow.sum(axis=0)) - inflow).tolil()
+    balance[0] = 1
+    law = np.maximum(spsolve(balance.tocsc(), np.eye(1, n_states)[0]), 0)
+    return np.asarray(law / law.sum())
+
+
+def _eliminate(table: Floats) -> Floats:
+    """Grassmann-Taksar-Heyman elimination, in place.
 
     It never subtracts, so tiny transition probabilities keep their digits.
     """
-    table, n_states = transitions.copy(), len(transitions)
+    n_states = len(table)
     leaving = np.ones(n_states)
     for k in range(n_states - 1, 0, -1):
         table[k, :k] += table[k, k + 1 :] @ table[k + 1 :, :k]

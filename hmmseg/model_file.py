@@ -3,11 +3,15 @@
 import inspect
 import json
 import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from hmmseg._backend.protocol import MAX_STATES
+from hmmseg._checks import as_numbers, as_whole_numbers
 from hmmseg._files import replace_whole
+from hmmseg.chains import Switching
 from hmmseg.emissions import FAMILIES, Emissions
 from hmmseg.model import Model
 
@@ -23,7 +27,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         "format": FORMAT,
         "version": VERSION,
         "start": model.start,
-        "transitions": model.transitions,
+        "transitions": _written_transitions(model.transitions),
         "emissions": {"family": emissions.family} | emissions.arguments(),
     }
     text = _as_json(document, "") + "\n"
@@ -51,7 +55,40 @@ def read_arguments(path: str | os.PathLike[str]) -> dict[str, Any]:
     if version > VERSION:
         raise ValueError(f"has format version {version}, newer than {VERSION}; upgrade hmmseg")
     _check_keys(document, Model, "the model")
-    return document | {"emissions": _read_emissions(document["emissions"])}
+    return document | {
+        "emissions": _read_emissions(document["emissions"]),
+        "transitions": _read_transitions(document["transitions"]),
+    }
+
+
+def _written_transitions(transitions: Any) -> Any:
+    if isinstance(transitions, np.ndarray):
+        return transitions
+    if isinstance(transitions, Switching):
+        return transitions.arguments()
+    entries = transitions.tocoo()
+    return {"sources": entries.row, "targets": entries.col, "probs": entries.data}
+
+
+def _read_transitions(document: Any) -> Any:
+    if not isinstance(document, dict):
+        return document
+    kind = Switching if "matrices" in document else _sparse
+    _check_keys(document, kind, "these transitions")
+    return kind(**document)
+
+
+def _sparse(sources: Any, targets: Any, probs: Any) -> Any:
+    from scipy.sparse import coo_array
+
+    rows = as_whole_numbers(sources, "sources", 0, MAX_STATES - 1)
+    columns, values = (
+        as_whole_numbers(targets, "targets", 0, MAX_STATES - 1),
+        as_numbers(probs, "probs", "moves,"),
+    )
+    if not len(rows) == len(columns) == len(values):
+        raise ValueError("sources, targets and probs differ in length; give one of each for a move")
+    return coo_array((values, (rows, columns)), (1 + int(max(rows.max(), columns.max())),) * 2)
 
 
 def _read_emissions(document: Any) -> Emissions:
@@ -63,7 +100,7 @@ def _read_emissions(document: Any) -> Emissions:
     return family(**document)
 
 
-def _check_keys(document: dict[str, Any], kind: type, owner: str) -> None:
+def _check_keys(document: dict[str, Any], kind: Callable[..., Any], owner: str) -> None:
     parameters = inspect.signature(kind).parameters
     if unknown := document.keys() - parameters.keys():
         raise ValueError(f"{min(unknown)!r:.60} is no part of {owner}; use {', '.join(parameters)}")

@@ -1,32 +1,59 @@
-"""Simulating a model."""
+"""Simulating a model, and drawing paths from a posterior."""
 
 import numpy as np
 
 from hmmseg._backend.config import current_backend
+from hmmseg._backend.protocol import Logs
 from hmmseg._probabilities import cumulative_rows
 from hmmseg._types import Array, Ints, States
+from hmmseg.evidence import Evidence
 from hmmseg.model import Model
+from hmmseg.smoothing import Smoothed
 
 _BLOCK_SIZE = 1 << 16  # numbers drawn at a time
 
 
 def sample(model: Model, lengths: Ints, rng: np.random.Generator) -> tuple[Array, States]:
     """Return the observations and the states of sequences laid end to end."""
-    backend, n_states = current_backend(), model.n_states
-    # Row K holds the start law.
-    cumulative = cumulative_rows(np.vstack([model.transitions, model.start]))
-    starts, length = lengths.cumsum() - lengths, int(lengths.sum())
-    states = np.empty(length, np.int32)
-    # The chain and the noise have a stream each, so a longer sample extends a shorter one.
-    chain_rng, noise_rng = map(np.random.default_rng, rng.integers(2**63, size=(2, 2)))
+    backend, chain, length = current_backend(), model._chain, int(lengths.sum())
+    # Each kind of draw has a stream of its own, so a longer sample extends a shorter one.
+    start_rng, move_rng, noise_rng = map(np.random.default_rng, rng.integers(2**63, size=(3, 2)))
+    states = np.full(length, -1, np.int32)
+    starts = (lengths.cumsum() - lengths)[lengths > 0]
+    rows = np.zeros(len(starts), np.int32)
+    states[starts] = backend.draw(
+        cumulative_rows(model.start[None]), rows, start_rng.random(len(rows))
+    )
     example = model.emissions.sample(np.zeros(1, np.int32), np.random.default_rng(0))
     x = np.empty((length, *example.shape[1:]), example.dtype)
     step = max(_BLOCK_SIZE // example.size, 1)
     for first in range(0, length, step):
         stop = min(first + step, length)
-        rows = np.full(stop - first, -1, np.int32)
-        rows[0] = states[first - 1] if first else n_states
-        rows[starts[slice(*starts.searchsorted((first, stop)))] - first] = n_states
-        states[first:stop] = backend.draw(cumulative, rows, chain_rng.random(stop - first))
+        if n_moves := min(stop, length - 1) - first:
+            moves, walked = chain.steps(first, first + n_moves), states[first : first + n_moves + 1]
+            backend.walk(chain.pattern, moves, walked, move_rng.random(n_moves))
         x[first:stop] = model.emissions.sample(states[first:stop], noise_rng)
     return x, states
+
+
+def sample_paths(evidence: Evidence, n_paths: int, rng: np.random.Generator) -> States:
+    """Return (n_paths, n) independent draws from the posterior."""
+    backend, chain, length = current_backend(), evidence.model._chain, evidence.length
+    paths = np.full((n_paths, length), -1, np.int32)
+    smoothed, starts = Smoothed(evidence), np.append(0, evidence.stops[:-1])
+    for first, stop in smoothed.spans():
+        # A block's last move leads to the next block's first position, so that is drawn here too.
+        logs = smoothed.window(first, stop)
+        own = starts[slice(*starts.searchsorted((first, stop)))]
+        if len(own):
+            rows = np.tile(np.arange(len(own), dtype=np.int32), n_paths)
+            cumulative = cumulative_rows(np.exp(logs.posterior[own - first]))
+            paths[:, own] = backend.draw(cumulative, rows, rng.random(len(rows))).reshape(
+                n_paths, -1
+            )
+        n_moves = stop - first - int(evidence.stops[evidence.stops.searchsorted(stop)] == stop)
+        if n_moves:
+            moves, tilts = chain.steps(first, first + n_moves), Logs(*(t[:n_moves] for t in logs))
+            for path in paths[:, first : first + n_moves + 1]:
+                backend.walk(chain.pattern, moves, path, rng.random(n_moves), tilts)
+    return paths

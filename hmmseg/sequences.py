@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmmseg._checks import require
+from hmmseg._checks import as_whole_numbers
 from hmmseg._types import Array, Ints
 from hmmseg.errors import ObservationError
 
@@ -54,6 +54,9 @@ class Sequences:
         """Check and reshape sequences that were read before their family was known."""
         self._parts = [conform(part, "x") for part in self._parts]
 
+    def lengths(self) -> Ints:
+        return np.diff(self.ends, prepend=0)
+
     def window(self, start: int, stop: int) -> Array:
         """Return a plain array, in which masked entries are NaN or, in text, empty."""
         if len(self._parts) == 1:
@@ -75,7 +78,11 @@ class Sequences:
         if self.length <= size:
             return self
         width = max(size // _EXCERPT_STRETCHES, 1)
-        starts = np.linspace(0, self.length - width, _EXCERPT_STRETCHES).astype(np.int64).tolist()
+        starts = np.linspace(0, self.length - width, _EXCERPT_STRETCHES).astype(np.int64)
+        return self.stretches(starts.tolist(), width)
+
+    def stretches(self, starts: list[int], width: int) -> "Sequences":
+        """Return some stretches, each cut where a sequence ends within it."""
         parts = [self.window(start, start + width) for start in starts]
         ends = [
             np.append(self.stops[slice(*self.stops.searchsorted((at + 1, at + width)))] - at, width)
@@ -143,18 +150,19 @@ def as_array(x: Any, name: str) -> Array:
             array = np.asarray(x)
         except ValueError:
             raise ValueError(f"{name} has rows of unequal length; fill the gaps with NaN") from None
-        if array.dtype == object and hasattr(x, "isna"):
-            array = np.where(np.asarray(x.isna()), np.array(None), array)
+        if isinstance(x, list | tuple):
+            # NumPy would spell numbers out among text, and drop the masks of rows.
+            if array.dtype.kind == "U" and (array.ndim > 1 or set(map(type, x)) != {str}):
+                array = np.array(x, object)
+            elif array.ndim > 1 and any(hasattr(row, "mask") for row in x):
+                array = np.ma.stack(x)
     if not array.ndim:
         raise ValueError(f"{name} is {x!r:.60}; give an array, a list or text")
     return _from_objects(array, name) if array.dtype.kind == "O" else array
 
 
 def as_lengths(lengths: ArrayLike, total: int | None) -> Ints:
-    sizes = np.asarray(lengths)
-    if sizes.ndim != 1 or sizes.dtype.kind not in "iuf":
-        raise ValueError(f"lengths is {lengths!r:.60}; give a list of whole numbers")
-    require((sizes >= 0) & (sizes == np.floor(sizes)), sizes, "lengths", "give a count, 0 or more")
+    sizes = as_whole_numbers(lengths, "lengths", 0, 2**53)
     found = sizes.sum(dtype=float)
     if found > 2**53 or (total is not None and found != total):
         mend = "give smaller ones" if total is None else f"make them add up to {total}"
@@ -180,14 +188,27 @@ def _from_objects(array: Array, name: str) -> Array:
     items = array.ravel().tolist()
     if any(isinstance(item, list | tuple | np.ndarray) for item in items):
         raise ValueError(f"{name} is an array of arrays; pass list({name}) for several sequences")
-    missing = [item is None or item != item for item in items]
-    present = [item for item, absent in zip(items, missing, strict=True) if not absent]
-    is_text = any(isinstance(item, str) for item in present)
+    missing = [_is_missing(item) for item in items]
+    firsts = {isinstance(items[i], str): i for i in reversed(range(len(items))) if not missing[i]}
+    if len(firsts) > 1:
+        place = ", ".join(map(str, np.unravel_index(firsts[True], array.shape)))
+        raise ValueError(
+            f"{name}[{place}] is {items[firsts[True]]!r:.40}, and other entries are numbers; "
+            "correct it, or make it NaN if it is missing"
+        )
+    is_text = True in firsts or (not firsts and "" in [i for i in items if isinstance(i, str)])
     filled = np.where(np.reshape(missing, array.shape), "" if is_text else np.nan, array)
     try:
         return filled.astype(str if is_text else np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must hold numbers or text ({error})") from None
+
+
+def _is_missing(item: Any) -> bool:
+    try:
+        return bool(item is None or item != item or item == "")
+    except TypeError:  # pandas' NA has no truth value
+        return True
 
 
 def _joined(parts: list[Array]) -> list[Array]:

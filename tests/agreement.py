@@ -7,7 +7,7 @@ from conftest import ENGINES
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hmmseg as hs
-from hmmseg.model import observe
+from hmmseg.evidence import observe
 from hmmseg.training.assignment import Expectation
 
 
@@ -33,7 +33,7 @@ def check_every_engine(model, x, lengths=None):
         assert_array_equal(path, paths[0])
     if paths:
         reached, best = (
-            sum(oracles.log_joint(model, relative[part], path[part]) for part in parts)
+            sum(oracles.log_joint(model, relative[part], path[part], part[0]) for part in parts)
             for path in (paths[0], oracles.viterbi(model, scores, lengths))
         )
         assert reached == pytest.approx(best, rel=1e-13, abs=1e-8)
@@ -51,7 +51,9 @@ def _check_probabilities(model, x, lengths, truth):
     evidence = observe(model, x, lengths)
     counts = Expectation().statistics(evidence)
     assert_allclose(counts.starts, truth.starts.astype(float), rtol=1e-9, atol=1e-9)
-    assert_allclose(counts.moves, truth.moves.astype(float), rtol=1e-9, atol=1e-9)
+    if (chain := model._chain).index is None:
+        moves = truth.moves[chain.pattern.sources, chain.pattern.targets]
+        assert_allclose(counts.moves, moves.astype(float), rtol=1e-9, atol=1e-9)
     expected = model.emissions.statistics(evidence.sequences.window(0, len(x)), truth.posterior)
     if isinstance(model.emissions, hs.Gaussian):
         used = expected[..., 0] > 1e-6
@@ -62,15 +64,15 @@ def _check_probabilities(model, x, lengths, truth):
 
 def _check_hybrid(model, x, lengths, scores, truth, parts):
     gains = truth.log_posterior + 0.5 * scores
-    start, moves = 0.5 * oracles.log(model.start), 0.5 * oracles.log(model.transitions)
     reached, best = (
         sum(
-            oracles.along(gains[part], path[part]) + 0.5 * oracles.log_prior(model, path[part])
+            oracles.along(gains[part], path[part])
+            + 0.5 * oracles.log_prior(model, path[part], part[0])
             for part in parts
         )
         for path in (
             model.decode(x, hs.Hybrid(marginal=2, path=1), lengths=lengths),
-            oracles.best_path(start, moves, gains, lengths),
+            oracles.viterbi(model, gains, lengths, weight=0.5),
         )
     )
     assert reached == pytest.approx(best, rel=1e-13, abs=1e-8)
@@ -84,7 +86,7 @@ def _check_refusals(model, x, lengths, position):
         lambda x, lengths: model.segment(x, "pmap", lengths=lengths),
         lambda x, lengths: model.decode(x, hs.Hybrid(1, 1), lengths=lengths),
         lambda x, lengths: model.decode(x, hs.Hybrid(prior_marginal=1), lengths=lengths),
-        lambda x, lengths: hs.fit(x, lengths=lengths, init=model, max_iter=1),
+        lambda x, lengths: hs.fit(x, lengths=lengths, init=model, fixed="transitions", max_iter=1),
     ):
         with pytest.raises(hs.ImpossibleObservationError) as caught:
             call(x, lengths=lengths)

@@ -90,3 +90,10 @@ def sticky(emissions, stay=0.9):
 def gc_model():
     probs = [[0.3, 0.2, 0.2, 0.3], [0.22, 0.28, 0.28, 0.22]]
     return sticky(hs.Categorical(probs, symbols="ACGT", missing="N"), 0.9998)
+
+
+def example_1():
+    """Three states, of which the first cannot move straight to the last."""
+    transitions = [[0.99, 0.01, 0], [0.3, 0.3, 0.4], [0, 0.02, 0.98]]
+    probs = [[0.3, 0.2, 0.2, 0.3], [0.1, 0.3, 0.3, 0.3], [1 / 6, 1 / 6, 1 / 6, 1 / 2]]
+    return hs.HMM(transitions, hs.Categorical(probs, symbols="0123"))

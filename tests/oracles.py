@@ -36,9 +36,19 @@ def log_densities(emissions, x):
     return np.where(np.isnan(x)[:, None], 0, scores)
 
 
-def log_prior(model, paths):
+def matrices(model, n_moves):
+    """Return the matrix of each move."""
+    given = model.transitions
+    if isinstance(given, hs.Switching):
+        given = given.matrices[given.index]
+    given = given.toarray() if hasattr(given, "toarray") else given
+    return given[:n_moves] if given.ndim == 3 else np.broadcast_to(given, (n_moves, *given.shape))
+
+
+def log_prior(model, paths, first=0):
     paths = np.asarray(paths)
-    moves = log(model.transitions)[paths[..., :-1], paths[..., 1:]]
+    stop = first + paths.shape[-1] - 1
+    moves = log(matrices(model, stop)[np.arange(first, stop), paths[..., :-1], paths[..., 1:]])
     return log(model.start)[paths[..., 0]] + moves.sum(axis=-1)
 
 
@@ -47,8 +57,8 @@ def along(table, paths):
     return table[np.arange(len(table)), np.asarray(paths)].sum(axis=-1)
 
 
-def log_joint(model, scores, paths):
-    return log_prior(model, paths) + along(scores, paths)
+def log_joint(model, scores, paths, first=0):
+    return log_prior(model, paths, first) + along(scores, paths)
 
 
 def enumerate_paths(model, scores):
@@ -62,6 +72,7 @@ def enumerate_paths(model, scores):
     visits = paths[:, :, None] == np.arange(n_states)
     weights = np.exp(joint - total)
     return SimpleNamespace(
+        scores=scores,
         paths=paths,
         joint=joint,
         prior=prior,
@@ -73,13 +84,36 @@ def enumerate_paths(model, scores):
     )
 
 
+def block_posteriors(truth, start, stop):
+    """Return the posterior probability of each path's states in a range."""
+    blocks = truth.paths[:, start:stop]
+    numbers = blocks @ truth.posterior.shape[1] ** np.arange(blocks.shape[1])
+    return np.bincount(numbers, truth.weights)[numbers]
+
+
+def block_sum(truth, k):
+    return sum(block_posteriors(truth, t, t + k) for t in range(len(truth.posterior) - k + 1))
+
+
+def log_block_product(truth, k):
+    starts = range(1 - k, len(truth.posterior))
+    return sum(log(block_posteriors(truth, max(t, 0), t + k)) for t in starts)
+
+
 def smooth(model, scores, lengths=None):
     """Forward-backward, one step at a time, in extended-precision logs."""
     scores = scores.astype(np.longdouble)
-    start, moves = (log(p.astype(np.longdouble)) for p in (model.start, model.transitions))
+    start, steps = log(model.start.astype(np.longdouble)), matrices(model, len(scores) - 1)
+
+    def moves(t):
+        return log(steps[t].astype(np.longdouble)) if t < len(steps) else np.zeros(steps.shape[1:])
+
     alpha, beta = np.zeros_like(scores), np.zeros_like(scores)
     result = SimpleNamespace(
-        log_likelihoods=[], impossible_at=None, starts=0, moves=0 * np.exp(moves)
+        log_likelihoods=[],
+        impossible_at=None,
+        starts=0,
+        moves=np.zeros(steps.shape[1:], np.longdouble),
     )
 
     def normalised(logs, axis=None):
@@ -98,12 +132,12 @@ def smooth(model, scores, lengths=None):
             scores[t] = np.where(predicted > -np.inf, scores[t] - best, -np.inf)
             total += best + np.logaddexp.reduce(predicted + scores[t])
             alpha[t] = normalised(predicted + scores[t])
-            predicted = np.logaddexp.reduce(alpha[t][:, None] + moves, axis=0)
+            predicted = np.logaddexp.reduce(alpha[t][:, None] + moves(t), axis=0)
         result.log_likelihoods.append(float(total))
         if total == -np.inf or not length:
             continue
         for t in range(stop - 2, first - 1, -1):
-            pairs = moves + normalised(scores[t + 1] + beta[t + 1])
+            pairs = moves(t) + normalised(scores[t + 1] + beta[t + 1])
             beta[t] = np.logaddexp.reduce(pairs, axis=1)
             result.moves += np.exp(normalised(alpha[t][:, None] + pairs))
         result.starts += np.exp(normalised(alpha[first] + beta[first]))
@@ -113,27 +147,30 @@ def smooth(model, scores, lengths=None):
     return result
 
 
-def best_path(start, moves, scores, lengths=None, grid=2.0**-36):
+def viterbi(model, scores, lengths=None, weight=1, grid=2.0**-36):
     """The textbook Viterbi algorithm, on scores rounded as the manual says."""
 
     def rounded(values):
         return np.round(values / grid) * grid
 
-    start, moves, path = rounded(start), rounded(moves), []
-    for part in np.split(scores, np.cumsum(lengths)[:-1]) if lengths is not None else [scores]:
+    start, steps, path = rounded(weight * log(model.start)), matrices(model, len(scores) - 1), []
+    for part in np.split(
+        np.arange(len(scores)), np.cumsum([] if lengths is None else lengths, dtype=int)[:-1]
+    ):
         entering, pointers = start, []
-        for row in part:
+        for t in part:
             reachable = entering > -np.inf
-            best = entering + rounded(np.where(reachable, row - row[reachable].max(), 0))
+            best = entering + rounded(
+                np.where(reachable, scores[t] - scores[t][reachable].max(), 0)
+            )
             best -= best.max()
-            pointers.append((best[:, None] + moves).argmax(axis=0))
-            entering = (best[:, None] + moves).max(axis=0)
+            sums = (
+                best[:, None] + rounded(weight * log(steps[t])) if t < len(steps) else best[:, None]
+            )
+            pointers.append(sums.argmax(axis=0))
+            entering = sums.max(axis=0)
         states = [best.argmax()] if len(part) else []
         for pointer in pointers[-2::-1]:
             states.append(pointer[states[-1]])
         path += states[::-1]
     return np.array(path)
-
-
-def viterbi(model, scores, lengths=None):
-    return best_path(log(model.start), log(model.transitions), scores, lengths)

@@ -94,6 +94,11 @@ def test_a_reader_may_leave_early(tmp_path):
         assert b"Error" not in process.stderr.read()
 
 
+def test_spellings_of_several_columns(capsys):
+    rows = rows_of(capsys, "segment t.csv --states 2 --columns year level")
+    assert rows_of(capsys, "segment --states 2 --columns year,level t.csv") == rows
+
+
 def test_info(capsys):
     assert [row[0].split()[0] for row in rows_of(capsys, "info")] == [
         "hmmseg",

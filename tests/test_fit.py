@@ -147,3 +147,40 @@ def test_a_symbol_outside_the_excerpt_stays_possible():
 def test_bad_requests(x, options, message):
     with pytest.raises(ValueError, match=message):
         hs.fit(x, **options)
+
+
+def test_a_rare_state_in_long_data_is_found():
+    x = np.random.default_rng(0).normal(size=10**6)
+    x[500_000:] += 3
+    x[50_000:60_000] -= 1.5
+    assert_allclose(hs.fit(x, 3).model.emissions.means, [-1.5, 0, 3], atol=0.05)
+
+
+def test_tiny_values_amid_long_gaps_keep_their_scale():
+    x = np.full(300_000, np.nan)
+    x[1000:3000] = (np.random.default_rng(0).normal(size=2000) + np.repeat([0, 5], 1000)) * 1e-5
+    result = hs.fit(x, 2, n_starts=4, max_iter=20)
+    assert_allclose(result.model.emissions.variances, 1e-10, rtol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("x", "options", "symbols"),
+    [
+        (["a", "b", np.nan, "a", None], {}, "ab"),
+        ("ACGTacgtnN", {}, "ACGT"),
+        ("abAB", {}, "ABab"),
+        (["sun", "rain", "sun"], {"symbols": np.array(["sun", "rain"])}, ("sun", "rain")),
+        (np.array(["sun", "rain", "sun"]), {}, ("rain", "sun")),
+        (["A", "C", "NA", "C"], {"symbols": "AC", "missing": ["NA"]}, "AC"),
+    ],
+)
+def test_alphabets(x, options, symbols):
+    assert hs.fit(x, 1, **options).model.emissions.symbols == symbols
+
+
+@pytest.mark.parametrize(
+    "x", [["sun", "rain"] * 9, list(np.ones((50, 2))), np.ones((2, 100)).tolist()]
+)
+def test_ambiguous_lists_are_refused(x):
+    with pytest.raises(ValueError, match=r"np\.array\(x\)"):
+        hs.fit(x, 2)

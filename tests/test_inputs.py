@@ -61,7 +61,8 @@ def test_memory_mapped_input_and_output(engine, tmp_path):
 def test_spellings_of_a_missing_value(engine, model):
     gapped = [None if value == 2 else value for value in X]
     expected = model.posterior(np.array(gapped, float))
-    for x in (gapped, np.ma.masked_equal(X, 2), pd.Series(gapped, dtype="Int64")):
+    spelled = [[gap if value == 2 else value for value in X] for gap in ("", pd.NA)]
+    for x in (gapped, *spelled, np.ma.masked_equal(X, 2), pd.Series(gapped, dtype="Int64")):
         assert_array_equal(model.posterior(x), expected)
     assert model.log_likelihood([np.nan] * 3) == pytest.approx(0, abs=1e-14)
 
@@ -70,7 +71,15 @@ def test_forms_of_several_columns(engine):
     x = np.column_stack([X, X[::-1]]).astype(float)
     x[3, 1] = np.nan
     frame = pd.DataFrame(x).astype("Int64")
-    for form in (x.tolist(), list(x), np.asfortranarray(x), frame, np.ma.masked_invalid(x)):
+    masked_rows = list(np.ma.array(np.nan_to_num(x, nan=99), mask=np.isnan(x)))
+    for form in (
+        masked_rows,
+        x.tolist(),
+        list(x),
+        np.asfortranarray(x),
+        frame,
+        np.ma.masked_invalid(x),
+    ):
         assert_array_equal(PLANE.posterior(form), PLANE.posterior(x))
 
 
@@ -124,6 +133,7 @@ def test_no_observations(engine, model):
         (NORMAL, np.zeros((3, 2)), r"shape \(3, 2\); give shape \(n,\)"),
         (NORMAL, ["1", "two"], r"holds text"),
         (NORMAL, np.array(["1", "two"]), r"'two' at x\[1\]"),
+        (NORMAL, [1.5, "?"], r"x\[1\] is '\?', and other entries are numbers"),
         (NORMAL, [1j], "complex"),
         (NORMAL, 3.0, "give an array"),
         (NORMAL, None, "give an array"),
@@ -159,8 +169,8 @@ def test_bad_data_name_their_place(engine, model, x, message):
         ({"lengths": [4, 5]}, "add up to 9; make them add up to 10"),
         ({"lengths": [11, -1]}, r"lengths\[1\] is -1"),
         ({"lengths": [4.5, 5.5]}, r"lengths\[0\] is 4.5"),
-        ({"lengths": [2**63 - 1, 2**63 - 1, 12]}, "add up to"),
-        ({"lengths": 10}, "give a list"),
+        ({"lengths": [2**63 - 1, 2**63 - 1, 12]}, r"lengths\[0\] is 9"),
+        ({"lengths": 10}, "give a flat list"),
         ({"decoder": "best"}, "choose from 'viterbi'"),
         ({"out": np.zeros(10)}, "int8 or int32"),
         ({"out": np.zeros(20, np.int32)[::2]}, "C-contiguous"),

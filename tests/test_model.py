@@ -35,7 +35,7 @@ def one_of_each():
         (lambda: hs.HMM(HALF, hs.Poisson([1, 2, 3])), "emissions describe 3 states"),
         (lambda: hs.HMM(HALF, [[0.5, 0.5]]), "give a family"),
         (lambda: hs.Poisson([1, -2]), r"rates\[1\] is -2"),
-        (lambda: hs.Poisson(np.ones(9000)), "at most 8192"),
+        (lambda: hs.Poisson(np.ones(70_000)), "at most 65536"),
         (lambda: hs.Gaussian([0, 1], [1, 0]), r"variances\[1\] is 0"),
         (lambda: hs.Gaussian([0, 1], [1, 1, 1]), r"give shape \(2,\)"),
         (lambda: hs.Gaussian([0, 1]), "exactly one"),

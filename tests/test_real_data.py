@@ -1,9 +1,12 @@
 """Published results, and results that hmmlearn gives, on real data."""
 
+from itertools import groupby
+
 import numpy as np
 import oracles
+import pandas as pd
 import pytest
-from models import gc_model, sticky
+from models import gc_model, normalised, sticky
 from numpy.testing import assert_allclose
 
 import hmmseg as hs
@@ -91,3 +94,58 @@ def test_default_fits_reach_the_known_optima(data_folder):
     result = hs.fit(nile, 2)
     assert result.log_likelihood == pytest.approx(-629.804456, abs=1e-4)
     assert result.model.segment(nile).start.tolist() == [0, 1899 - 1871]
+
+
+def test_published_forecast_of_the_earthquakes(data_folder):
+    rows = [[0.9546, 0.0244, 0.0209], [0.0498, 0.8994, 0.0509], [0, 0.1966, 0.8034]]
+    model = hs.HMM(rows, hs.Poisson([13.146, 19.721, 29.714]))
+    forecast = model.forecast(np.loadtxt(data_folder / "earthquakes/earthquakes.txt"))
+    assert_allclose(forecast.states[0], [0.951, 0.028, 0.021], atol=6e-4)
+
+
+def structure_states(labels, scheme):
+    if scheme != 7:
+        return np.array([("CEH" if scheme == 3 else "BCEGHIST").index(label) for label in labels])
+    first_and_last = {"C": (0, 0), "E": (1, 2), "H": (3, 6)}
+    runs = ((*first_and_last[label], len(list(run))) for label, run in groupby(labels))
+    return np.array([min(first + i, last) for first, last, size in runs for i in range(size)])
+
+
+@pytest.mark.parametrize(
+    ("scheme", "correct", "n_impossible", "log_likelihood", "viterbi_score"),
+    [
+        (3, [45009, 44958, 44864, 43419, 38610, 33297], 0, -218733.903, -230537.100),
+        (8, [33131, 33159, 33044, 31281, 26333, 23316], 1, -218766.732, -231619.133),
+        (7, [45355, 44592, 44498, 44111, 42315, 40435], 252, -218840.772, -232523.236),
+    ],
+)
+def test_cb513(engine, data_folder, scheme, correct, n_impossible, log_likelihood, viterbi_score):
+    proteins, letters = pd.read_csv(data_folder / "cb513/CB513.csv"), "ACDEFGHIKLMNPQRSTUVWXYZ"
+    truths = [
+        structure_states(row, scheme) for row in proteins["dssp8" if scheme == 8 else "dssp3"]
+    ]
+    starts, moves, emitted = np.zeros(scheme), np.zeros((scheme, scheme)), np.ones((scheme, 23))
+    for residues, states in zip(proteins["input"][::2], truths[::2], strict=True):
+        starts[states[0]] += 1
+        np.add.at(moves, (states[:-1], states[1:]), 1)
+        np.add.at(emitted, (states, [letters.index(residue) for residue in residues]), 1)
+    model = hs.HMM(
+        normalised(moves), hs.Categorical(normalised(emitted), letters), normalised(starts)
+    )
+    x, truth = list(proteins["input"][1::2]), np.concatenate(truths[1::2])
+    label = np.array([0, 1, 1, 2, 2, 2, 2]) if scheme == 7 else np.arange(scheme)
+
+    decoders = [
+        "pmap",
+        *(hs.Hybrid(1, weight) for weight in (0.01, 0.1, 1, 10)),
+        "viterbi",
+        "hybrid",
+    ]
+    paths = [model.decode(x, decoder) for decoder in decoders]
+    right = [np.count_nonzero(label[np.concatenate(path)] == label[truth]) for path in paths]
+    assert right[:6] == correct
+    assert right[6] > correct[5] + 0.8 * (correct[1] - correct[5])
+    risks = [model.risks(x, paths[i]) for i in (0, 1, 5)]
+    assert [sum(not r.prior_admissible for r in each) for each in risks] == [n_impossible, 0, 0]
+    assert sum(model.log_likelihood(x)) == pytest.approx(log_likelihood, abs=5e-4)
+    assert sum(r.log_joint for r in risks[2]) == pytest.approx(viterbi_score, abs=5e-4)

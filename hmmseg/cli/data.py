@@ -19,7 +19,7 @@ _CHUNK = 1 << 20
 
 
 def add_data_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", help="FASTA or a delimited table; either may be gzipped")
+    parser.add_argument("file", nargs="?", help="FASTA or a delimited table; either may be gzipped")
     group = parser.add_argument_group("reading")
     group.add_argument(
         "--columns",
@@ -34,6 +34,14 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--decimal", metavar="MARK", help=". or , (default: detected)")
     group.add_argument("--skip-rows", type=int, metavar="N", help="lines above the header")
     group.add_argument("--encoding", help="such as cp1252 or utf-16 (default: utf-8)")
+
+
+def find_file(options: argparse.Namespace) -> None:
+    """Take back the file's name if it came straight after those of --columns."""
+    if options.file is None and len(options.columns or ()) > 1:
+        options.file = options.columns.pop()
+    if options.file is None:
+        raise ValueError("no file is named; give a FASTA file or a table")
 
 
 def read_data(options: argparse.Namespace) -> Dataset:

@@ -13,8 +13,9 @@ import numpy as np
 
 import hmmseg as hs
 from hmmseg._files import check_writable
-from hmmseg.cli.data import add_data_arguments, alphabet_of, located_errors, read_data
+from hmmseg.cli.data import add_data_arguments, alphabet_of, find_file, located_errors, read_data
 from hmmseg.cli.messages import say
+from hmmseg.decoding.decode import NAMES, as_decoder
 from hmmseg.io import Dataset, check_output, write_segments
 from hmmseg.training.data import FITTED_FAMILIES
 
@@ -36,11 +37,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("segments")
     group.add_argument(
         "--decoder",
-        type=str.lower,
-        choices=("viterbi", "pmap"),
         default="viterbi",
-        help="the most probable path (default), or the most probable state at each position",
+        metavar="NAME",
+        help=f"{', '.join(NAMES)} (default: viterbi)",
     )
+    group.add_argument("--min-length", type=int, metavar="N", help="the least length of a segment")
     group.add_argument(
         "--output",
         "-o",
@@ -50,12 +51,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    find_file(options)
     _check_options(options)
     model = None if options.model is None else hs.load(options.model)
     data = read_data(options)
     with located_errors(options.file, data):
         model = _fit(data, options) if model is None else _adapted(model, data, options)
-        segments = model.segment(data.values, options.decoder, lengths=data.lengths)
+        segments = model.segment(
+            data.values, options.decoder, lengths=data.lengths, min_length=options.min_length
+        )
     if options.save_model is not None:
         model.save(options.save_model)
     offsets = (np.cumsum(data.lengths) - data.lengths)[segments.sequence]
@@ -80,6 +84,7 @@ def _check_options(options: argparse.Namespace) -> None:
         raise ValueError(f"--states is {options.states}; give 1 or more")
     if options.seed < 0:
         raise ValueError(f"--seed is {options.seed}; give 0 or more")
+    as_decoder(options.decoder)
     check_output(options.output)
     taken = [path for path in (options.file, options.model) if path is not None]
     for flag, path in (("--output", options.output), ("--save-model", options.save_model)):

@@ -1,51 +1,96 @@
 """The decoders: each is a rule for choosing one path."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from abc import abstractmethod
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from hmmseg._backend.driver import BEST_PATH, SMOOTHING, sweep
+from hmmseg._backend.driver import BEST_PATH, SMOOTHING, Feed, sweep
 from hmmseg._backend.protocol import Block, Outcome
-from hmmseg._checks import as_non_negative
-from hmmseg._types import States
-from hmmseg.decoding.hybrid import Weights, decode_hybrid
-from hmmseg.model import Evidence, max_plus_of, sum_product_of
+from hmmseg._checks import as_non_negative, as_numbers, as_parameters, require
+from hmmseg._frozen import Frozen
+from hmmseg._types import Floats, States
+from hmmseg.decoding.block_sum import decode_block_sum
+from hmmseg.decoding.objective import MASK, Objective, maximise
+from hmmseg.decoding.request import Request
+from hmmseg.decoding.trellis import TrellisFeed, path_visitor, prepared_trellis
+from hmmseg.model import sum_product_of
+
+_LARGEST = 1e100  # of a loss or a penalty
 
 
-class Decoder(ABC):
+class Decoder(Frozen):
+    """A subclass's attributes are its arguments."""
+
+    def arguments(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
     @abstractmethod
-    def _decode(self, evidence: Evidence, path: States) -> None:
-        """Fill `path`."""
+    def _decode(self, request: Request, path: States) -> None:
+        """Fill `path` with states."""
 
 
-@dataclass(frozen=True)
 class Viterbi(Decoder):
     """The most probable path. Ties go to the lowest state, from the last position backward."""
 
-    def _decode(self, evidence: Evidence, path: States) -> None:
-        chain = max_plus_of(evidence.model)
+    def _decode(self, request: Request, path: States) -> None:
+        trellis, recursion = prepared_trellis(request, 1)
+        feed: Feed = request.evidence
+        if trellis.varying or trellis.state_of is not None:
+            feed = TrellisFeed(request, trellis, feed.source)
+        sweep(recursion, feed, BEST_PATH, path_visitor(recursion, trellis, path))
 
-        def visit(block: Block) -> tuple[Outcome, None]:
-            return chain.forward_backward(block, path[block.start : block.stop]), None
 
-        sweep(chain, evidence, BEST_PATH, visit)
-
-
-@dataclass(frozen=True)
 class PMAP(Decoder):
-    """The most probable state at each position: fewest errors, but maybe an impossible path."""
+    """The least expected loss, position by position: by default, the fewest errors.
 
-    def _decode(self, evidence: Evidence, path: States) -> None:
-        chain = sum_product_of(evidence.model)
+    Parameters
+    ----------
+    loss : array_like, shape (K, K), optional
+        ``loss[true, guess]``.
+    admissible : bool
+        Choose only among possible paths.
+    support : {"posterior", "prior"}
+        With "prior", a path need only be possible before the data are seen.
+    """
+
+    loss: Floats | None
+    admissible: bool
+    support: str
+
+    def __init__(
+        self, loss: ArrayLike | None = None, admissible: bool = False, support: str = "posterior"
+    ) -> None:
+        if support not in ("posterior", "prior"):
+            raise ValueError(f"support is {support!r}; choose 'posterior' or 'prior'")
+        if support == "prior" and not admissible:
+            raise ValueError("support applies only to admissible paths; give admissible=True")
+        vars(self).update(loss=as_loss(loss), admissible=bool(admissible), support=support)
+
+    def _decode(self, request: Request, path: States) -> None:
+        extras = (self.loss, request.labels, request.min_lengths, request.smoothed)
+        if self.admissible or any(extra is not None for extra in extras):
+            mask, loss = MASK * self.admissible, _scaled_loss(self.loss, request.n_labels)[0]
+            on_path, on_prior = (mask, 0) if self.support == "posterior" else (0, mask)
+            maximise(request, Objective(1, on_path, 0, on_prior, False, loss), path)
+            return
+        chain = sum_product_of(request.evidence.model)
 
         def visit(block: Block) -> tuple[Outcome, None]:
             return chain.forward_backward(block, modes=path[block.start : block.stop]), None
 
-        sweep(chain, evidence, SMOOTHING, visit)
+        sweep(chain, request.evidence, SMOOTHING, visit)
 
 
-@dataclass(frozen=True)
+class PosteriorViterbi(Decoder):
+    """The possible path with the largest product of posterior probabilities of its states."""
+
+    def _decode(self, request: Request, path: States) -> None:
+        # With labels, a state that cannot emit would otherwise hide behind one that can.
+        maximise(request, Objective(marginal=1, path=MASK), path)
+
+
 class Hybrid(Decoder):
     """The path s with the best weighted sum of four scores. A zero weight deletes its term.
 
@@ -58,52 +103,124 @@ class Hybrid(Decoder):
     prior_marginal, prior_path : float
         The same two without the data.
     log : bool
-        If False, the two marginal terms add up probabilities and not their logs.
+        If False, the two marginal terms are minus the expected loss.
+    loss : array_like, shape (K, K), optional
+        ``loss[true, guess]``, for ``log=False``. By default, 1 for each error.
+    site_penalty : array_like, shape (K,) or (n, K), optional
+        Taken off the sum for each position's state. Infinity forbids it.
+    pair_penalty : array_like, shape (K, K) or (n - 1, K, K), optional
+        The same for each move.
     """
 
-    marginal: float = 0
-    path: float = 0
-    prior_marginal: float = 0
-    prior_path: float = 0
-    log: bool = True
+    marginal: float
+    path: float
+    prior_marginal: float
+    prior_path: float
+    log: bool
+    loss: Floats | None
+    site_penalty: Floats | None
+    pair_penalty: Floats | None
 
-    def __post_init__(self) -> None:
-        names = ("marginal", "path", "prior_marginal", "prior_path")
-        if max(as_non_negative(getattr(self, name), name) for name in names) == 0:
+    def __init__(
+        self,
+        marginal: float = 0,
+        path: float = 0,
+        prior_marginal: float = 0,
+        prior_path: float = 0,
+        log: bool = True,
+        *,
+        loss: ArrayLike | None = None,
+        site_penalty: ArrayLike | None = None,
+        pair_penalty: ArrayLike | None = None,
+    ) -> None:
+        given = zip(Objective._fields, (marginal, path, prior_marginal, prior_path), strict=False)
+        weights = {name: as_non_negative(weight, name) for name, weight in given}
+        if not any(weights.values()):
             raise ValueError("every weight of Hybrid is 0; try Hybrid(marginal=1, path=1)")
+        if log and loss is not None:
+            raise ValueError("loss applies only to the form without logs; give log=False")
+        vars(self).update(
+            weights,
+            log=bool(log),
+            loss=as_loss(loss),
+            site_penalty=_as_penalty(site_penalty, "site_penalty", "K,", "n, K"),
+            pair_penalty=_as_penalty(pair_penalty, "pair_penalty", "K, K", "n-1, K, K"),
+        )
 
-    def _decode(self, evidence: Evidence, path: States) -> None:
-        given = np.array([self.marginal, self.path, self.prior_marginal, self.prior_path], float)
-        if np.flatnonzero(given).tolist() == [1]:
-            return Viterbi()._decode(evidence, path)
-        scaled = np.where(given > 0, np.maximum(given / given.max(), 1e-100), 0)
-        return decode_hybrid(evidence, Weights(*scaled.tolist()), bool(self.log), path)
-
-
-_NAMED = {"viterbi": Viterbi(), "pmap": PMAP()}
-
-
-def as_decoder(decoder: Decoder | str) -> Decoder:
-    if isinstance(decoder, Decoder):
-        return decoder
-    if isinstance(decoder, str) and decoder.lower() in _NAMED:
-        return _NAMED[decoder.lower()]
-    raise ValueError(
-        f"decoder is {decoder!r}; choose from {', '.join(map(repr, _NAMED))}, "
-        "or give a decoder such as Hybrid(marginal=1, path=1)"
-    )
-
-
-def decode(evidence: Evidence, decoder: Decoder | str, out: States | None) -> States:
-    if out is None:
-        path: States = np.empty(evidence.length, np.int32)
-    else:
-        dtypes = path_dtypes(evidence.model.n_states)
-        path = evidence.sequences.check_out(out, (evidence.length,), *dtypes)
-    as_decoder(decoder)._decode(evidence, path)
-    return path
+    def _decode(self, request: Request, path: States) -> None:
+        n, n_labels = request.evidence.length, request.n_labels
+        sites, pairs = self.site_penalty, self.pair_penalty
+        _require_shape(sites, "site_penalty", (n_labels,), (n, n_labels))
+        _require_shape(pairs, "pair_penalty", (n_labels,) * 2, (n - 1, n_labels, n_labels))
+        loss, loss_scale = _scaled_loss(self.loss, n_labels)
+        weights = np.array([self.marginal, self.path, self.prior_marginal, self.prior_path])
+        if np.flatnonzero(weights).tolist() == [1] and sites is None and pairs is None:
+            return Viterbi()._decode(request, path)
+        scaled = weights / weights.max() * [loss_scale, 1, loss_scale, 1]
+        scale = max(float(scaled.max()) * float(weights.max()), 1 / _LARGEST)
+        c1, c2, c3, c4 = np.where(weights > 0, np.maximum(scaled / scaled.max(), MASK), 0).tolist()
+        sites, pairs = (None if p is None else p / min(scale, _LARGEST) for p in (sites, pairs))
+        return maximise(request, Objective(c1, c2, c3, c4, self.log, loss, sites, pairs), path)
 
 
-def path_dtypes(n_states: int) -> tuple[type, ...]:
-    """The types that can hold a path, smallest first."""
-    return (np.int8, np.int32) if n_states <= 128 else (np.int32,)
+class KBlock(Decoder):
+    """The best path by its blocks of k consecutive states. k = 1 is PMAP.
+
+    Parameters
+    ----------
+    k : float
+    log : bool
+        If True, maximise the product of the blocks' posterior probabilities. This is
+        ``Hybrid(marginal=1, path=k - 1)``, so k may be any real number from 1. If False, maximise
+        their sum, at a cost of K^k for each position; the path may then be impossible.
+    """
+
+    k: float
+    log: bool
+
+    def __init__(self, k: float, log: bool = True) -> None:
+        if as_non_negative(k, "k") < 1 or not (log or k == int(k)):
+            raise ValueError(f"k is {k}; give a {'' if log else 'whole '}number, 1 or more")
+        vars(self).update(k=float(k) if log else int(k), log=bool(log))
+
+    def _decode(self, request: Request, path: States) -> None:
+        if self.k == 1 or request.evidence.model.n_states == 1:
+            PMAP()._decode(request, path)
+        elif self.log:
+            Hybrid(1, self.k - 1)._decode(request, path)
+        elif request.labels is not None:
+            raise ValueError("the sum of blocks is defined on states, not labels; use KBlock(k)")
+        else:
+            decode_block_sum(request, int(self.k), path)
+
+
+def as_loss(loss: ArrayLike | None, size: int | None = None) -> Floats | None:
+    if loss is None:
+        return None
+    matrix = as_parameters(loss, "loss", "K, K")
+    require(np.abs(matrix) <= _LARGEST, matrix, "loss", f"give at most {_LARGEST}")
+    _require_shape(matrix, "loss", (size or len(matrix),) * 2)
+    return matrix
+
+
+def _scaled_loss(loss: Floats | None, size: int) -> tuple[Floats | None, float]:
+    """Return a loss that leads to the same paths and spans 0 to 1, and what it was divided by."""
+    if (loss := as_loss(loss, size)) is None:
+        return None, 1
+    regrets = loss - loss.min(axis=1, keepdims=True)
+    scale = float(regrets.max()) or 1
+    return regrets / scale, scale
+
+
+def _as_penalty(penalty: ArrayLike | None, name: str, *shapes: str) -> Floats | None:
+    if penalty is None:
+        return None
+    array = as_numbers(penalty, name, *shapes)
+    is_valid = (np.abs(array) <= _LARGEST) | (array == np.inf)
+    require(is_valid, array, name, f"give a number up to {_LARGEST} in size, or inf to forbid it")
+    return array
+
+
+def _require_shape(array: Floats | None, name: str, *shapes: tuple[int, ...]) -> None:
+    if array is not None and array.shape not in shapes:
+        raise ValueError(f"{name} has shape {array.shape}; give {' or '.join(map(str, shapes))}")

@@ -2,14 +2,20 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from hmmseg._backend.driver import SMOOTHING, sweep
 from hmmseg._backend.protocol import Block, Outcome
 from hmmseg._types import Array, Floats, Ints, States
-from hmmseg.decoding.decoders import Decoder, decode, path_dtypes
-from hmmseg.model import Evidence, sum_product_of
+from hmmseg.decoding.decode import Labels, decode
+from hmmseg.decoding.decoders import Decoder
+from hmmseg.decoding.paths import path_dtypes, segment_edges
+from hmmseg.evidence import Evidence
+from hmmseg.inference import visit_confidence
+from hmmseg.model import sum_product_of
+from hmmseg.sequences import Sequences
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,39 +52,41 @@ class Segments:
         return f"{self.start[i]:10} {self.stop[i]:10} {self.state[i]:5} {self.confidence[i]:10.3f}"
 
 
-def segment(evidence: Evidence, decoder: Decoder | str) -> Segments | list[Segments]:
+def segment(evidence: Evidence, decoder: Decoder | str, min_length: Any) -> Any:
     path: States = np.empty(evidence.length, path_dtypes(evidence.model.n_states)[0])
-    decode(evidence, decoder, path)
-    is_edge = np.ones(len(path) + 1, bool)
-    np.not_equal(path[1:], path[:-1], out=is_edge[1:-1])
-    is_edge[evidence.stops] = True
-    edges = np.flatnonzero(is_edge)
-    del is_edge
-    start, stop, ends = edges[:-1], edges[1:].copy(), evidence.sequences.ends
-    confidence = _posterior_sums(evidence, path, start)
+    edges = segment_edges(decode(evidence, decoder, min_length, path), evidence.stops)
+    start, stop, sequences = edges[:-1], edges[1:].copy(), evidence.sequences
+    confidence = _posterior_sums(
+        evidence, path, decoder.labels if isinstance(decoder, Labels) else None, start
+    )
     confidence /= stop - start
-    columns: list[Array] = [
-        path[start].astype(np.int32),
-        confidence,
-        ends.searchsorted(start, "right"),
-    ]
-    if not evidence.sequences.is_list:
-        return Segments(start, stop, *columns)
-    cuts = pairwise([0, *start.searchsorted(ends).tolist()])
+    owners = sequences.ends.searchsorted(start, "right")
+    segments = Segments(start, stop, path[start].astype(np.int32), confidence, owners)
+    return by_sequence(segments, sequences, "start", "stop")
+
+
+def by_sequence(table: Any, sequences: Sequences, *positions: str) -> Any:
+    """If the data came as a list, split a dataclass of arrays, and count `positions` in each."""
+    if not sequences.is_list:
+        return table
+    cuts = pairwise(table.sequence.searchsorted(np.arange(len(sequences.ends) + 1)).tolist())
     return [
-        Segments(start[a:b] - offset, stop[a:b] - offset, *(column[a:b] for column in columns))
-        for (a, b), offset in zip(cuts, [0, *ends[:-1].tolist()], strict=True)
+        type(table)(
+            **{
+                name: v[a:b] - offset if name in positions else v[a:b]
+                for name, v in vars(table).items()
+            }
+        )
+        for (a, b), offset in zip(cuts, [0, *sequences.ends[:-1].tolist()], strict=True)
     ]
 
 
-def _posterior_sums(evidence: Evidence, path: States, starts: Ints) -> Floats:
+def _posterior_sums(evidence: Evidence, path: States, labels: Array | None, starts: Ints) -> Floats:
     """Add up the posterior probability of the path's state within each segment."""
     chain, sums = sum_product_of(evidence.model), np.zeros(len(starts))
 
     def visit(block: Block) -> tuple[Outcome, tuple[int, float]]:
-        shares = np.zeros(block.stop - block.start)
-        chosen = path[block.start : block.stop]
-        outcome = chain.forward_backward(block, chosen=chosen, confidence=shares)
+        outcome, shares = visit_confidence(evidence, path, labels, block)
         first, last = starts.searchsorted((block.start + 1, block.stop))
         parts = np.add.reduceat(shares, np.append(0, starts[first:last] - block.start))
         # The block owns the segments that start inside it, and adds to the one before them later.

@@ -8,6 +8,7 @@ import numpy as np
 from hmmseg._backend.protocol import Source
 from hmmseg._frozen import Frozen
 from hmmseg._types import Array, Floats, Ints, States
+from hmmseg.emissions.resolution import Resolution
 from hmmseg.sequences import TEXT_KINDS, Sequences
 
 
@@ -20,7 +21,7 @@ class Rules(NamedTuple):
     """What holds throughout a fit."""
 
     fixed: frozenset[str]  # the names of parameters that keep their values
-    resolution: Floats  # for each column, the least gap seen between two different values
+    resolution: Resolution
 
 
 class Emissions(Frozen):
@@ -30,6 +31,7 @@ class Emissions(Frozen):
     """
 
     family: ClassVar[str]
+    can_sample = True
 
     @property
     @abstractmethod
@@ -74,17 +76,21 @@ class Emissions(Frozen):
     def sample(self, states: States, rng: np.random.Generator) -> Array:
         """Draw one observation for each of `states`."""
 
-    @abstractmethod
+    def moments(self) -> tuple[Floats, Floats] | None:
+        """Return each state's mean and variance, if observations are quantities."""
+        return None
+
     def statistics(self, x: Array, weights: Floats) -> Floats:
         """Return sufficient statistics, given each observation's (n, K) weight in each state."""
+        return np.empty(0)
 
     def merge(self, first: Floats, second: Floats) -> Floats:
         """Return the statistics of two blocks together."""
         return first + second
 
-    @abstractmethod
     def estimate(self, statistics: Floats, rules: Rules) -> Self:
         """Return the most likely parameters. An empty state keeps those that it has."""
+        return self
 
     def is_missing(self, x: Array) -> Array:
         """Mark the observations of which nothing is known."""
@@ -96,9 +102,9 @@ class Emissions(Frozen):
         """Mark the states that have shrunk onto single values, where likelihood has no bound."""
         return np.zeros(self.n_states or 0, bool)
 
-    @abstractmethod
     def free_parameters(self) -> dict[str, int]:
         """Count the free numbers in each parameter that a fit may change."""
+        return {}
 
     def reordered(self, order: Ints) -> Self:
         arrays = {k: v for k, v in self.arguments().items() if isinstance(v, np.ndarray)}

@@ -121,7 +121,13 @@ class Categorical(Startable):
         missing = _as_alphabet(options.get("missing"), "missing") or ()
         if symbols is None and x.window(0, 1).dtype.kind in TEXT_KINDS:
             seen = {word for _, window in x.windows() for word in _distinct_words(window)[0]}
-            found = sorted(seen - {"", *missing})
+            seen -= {"", *(spelling for word in missing for spelling in (word, word.lower()))}
+            if len(bases := {word.upper() for word in seen}) >= 4 and bases <= set("ACGTUN"):
+                # In DNA, lower case marks repeats and N an unknown base; neither is a symbol.
+                seen = bases - {"N"}
+                if "N" not in missing:
+                    options["missing"] = [*missing, "N"] if missing else "N"
+            found = sorted(seen)
             symbols = tuple(found) if cls._has_words(found) else "".join(found)
         if symbols is None:
             counts = (w[is_count(w, np.inf)] for _, w in x.windows() if w.dtype.kind in "biuf")

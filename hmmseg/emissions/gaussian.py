@@ -13,6 +13,7 @@ from hmmseg._probabilities import EMPTY_WEIGHT
 from hmmseg._types import Array, Floats, Ints, States
 from hmmseg.emissions import covariance
 from hmmseg.emissions.base import Fault, Rules, Startable, as_floats, first_fault
+from hmmseg.emissions.resolution import Resolution
 from hmmseg.sequences import Sequences
 
 _MOST_COLUMNS = 1 << 16
@@ -118,6 +119,9 @@ class Gaussian(Startable):
         noise += self.means[states]
         return noise
 
+    def moments(self) -> tuple[Floats, Floats]:
+        return self.means, self.variances
+
     @classmethod
     def template(cls, x: Sequences, n_states: int, **options: Any) -> Self:
         kind = options.pop("covariance", "diagonal")
@@ -131,7 +135,7 @@ class Gaussian(Startable):
         values = as_floats(unit.conform(excerpt.window(0, excerpt.length), "x"))
         values = np.where(np.abs(values) < 1e150, values, np.nan)
         statistics = unit.statistics(values, np.ones((len(values), n_states)))
-        near = unit.estimate(statistics, Rules(frozenset(), np.zeros(1)))
+        near = unit.estimate(statistics, Rules(frozenset(), Resolution(x)))
         return cls(near.means, covariances=near.covariances)
 
     def features(self, x: Array, rng: np.random.Generator) -> Floats:
@@ -164,7 +168,8 @@ class Gaussian(Startable):
         if rules.fixed.isdisjoint(("variances", "covariances")):
             spreads = statistics[..., 2:] / np.maximum(weights, EMPTY_WEIGHT)[..., None]
             spreads += self._products(np.where(is_used, centres - means, 0))
-            least = _least_variances(means, rules)
+            found = covariance.variances_of(spreads) if self._is_full else spreads[..., 0]
+            least = _least_variances(means, np.where(is_used, found, np.inf), rules)
             if self._is_full:
                 spreads = covariance.regularised(spreads, least)
                 changed["covariances"] = np.where(is_used[..., None], spreads, self.covariances)
@@ -177,7 +182,7 @@ class Gaussian(Startable):
     def collapsed(self, rules: Rules) -> Array:
         if not rules.fixed.isdisjoint(("variances", "covariances")):
             return super().collapsed(rules)
-        least = _least_variances(self._rows(self.means), rules)
+        least = _least_variances(self._rows(self.means), self._rows(self.variances), rules)
         is_narrow = (self._rows(self.variances) <= 2 * least).any(axis=1)
         if self._is_full:
             eigenvalues = covariance.least_eigenvalues(self.covariances)
@@ -217,9 +222,12 @@ class Gaussian(Startable):
         return covariance.whitening(self.covariances)
 
 
-def _least_variances(means: Floats, rules: Rules) -> Floats:
+def _least_variances(means: Floats, variances: Floats, rules: Rules) -> Floats:
     """A state any narrower has all but a millionth of its weight on one value, or is rounding."""
-    deviations = np.maximum(1e-3 * rules.resolution, 8 * np.spacing(np.abs(means)))
+    gaps = rules.resolution.upper_bound
+    if not (variances > 1e-5 * gaps**2).all():  # only then is a pass over the data worth its time
+        gaps = rules.resolution.least
+    deviations = np.maximum(1e-3 * gaps, 8 * np.spacing(np.abs(means)))
     return np.asarray(np.maximum(deviations**2, 1e-290))
 
 

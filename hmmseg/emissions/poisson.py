@@ -67,6 +67,9 @@ class Poisson(Startable):
     def sample(self, states: States, rng: np.random.Generator) -> Array:
         return rng.poisson(self.rates[states])
 
+    def moments(self) -> tuple[Floats, Floats]:
+        return self.rates, self.rates
+
     @classmethod
     def template(cls, x: Sequences, n_states: int, **options: Any) -> Self:
         return cls(np.ones(n_states), **options)

@@ -6,8 +6,8 @@ import numpy as np
 
 from hmmseg._backend.protocol import MAX_STATES, SCORES, Source
 from hmmseg._checks import as_count
-from hmmseg._types import Array, Floats, States
-from hmmseg.emissions.base import Emissions, Fault, Rules, as_floats, first_fault
+from hmmseg._types import Array, States
+from hmmseg.emissions.base import Emissions, Fault, as_floats, first_fault
 
 _LARGEST_SCORE = 1e290  # sums and differences of scores up to this size cannot overflow
 
@@ -22,6 +22,7 @@ class Precomputed(Emissions):
     """
 
     family = "precomputed"
+    can_sample = False
     _n_states: int | None
 
     def __init__(self, n_states: int | None = None) -> None:
@@ -57,12 +58,3 @@ class Precomputed(Emissions):
 
     def sample(self, states: States, rng: np.random.Generator) -> NoReturn:
         raise ValueError("Precomputed emissions cannot be sampled; use a family such as Gaussian")
-
-    def statistics(self, x: Array, weights: Floats) -> Floats:
-        return np.empty(0)
-
-    def estimate(self, statistics: Floats, rules: Rules) -> Self:
-        return self
-
-    def free_parameters(self) -> dict[str, int]:
-        return {}

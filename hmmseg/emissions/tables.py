@@ -28,7 +28,7 @@ def values_then_missing(n_values: int) -> Floats:
 
 def is_count(x: Array, limit: float) -> Array:
     """Mark the whole numbers from 0 up to, but not including, `limit`."""
-    return np.asarray((x >= 0) & (x < limit) & (x == np.floor(x)))
+    return np.asarray((x >= 0) & (x < np.float64(limit)) & (x == np.floor(x)))
 
 
 def rows_of_floats(x: Array, n_values: int) -> Array:

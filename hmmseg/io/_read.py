@@ -1,6 +1,7 @@
 """Choosing the reader for a file."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.util import find_spec
@@ -40,7 +41,7 @@ def read(
     path = os.fspath(path)
     label = path if path.isprintable() else repr(path)
     name = os.path.basename(path)
-    stem, ending = os.path.splitext(name[:-3] if name.lower().endswith(".gz") else name)
+    stem, ending = os.path.splitext(re.sub(r"(?i)\.b?gz$", "", name))
     if isinstance(columns, str):
         columns = [columns]
     try:

@@ -37,6 +37,10 @@ def read_table(
         group = None if by is None else _find(header, by, "--by")
         label = None if position is None else _find(header, position, "--position")
         if columns:
+            known = set(map(name_key, header))
+            columns = [
+                part for c in columns for part in ([c] if name_key(c) in known else c.split(","))
+            ]
             chosen = [_find(header, name, "--columns") for name in columns]
             if len(set(chosen)) < len(chosen):
                 raise ValueError(f"--columns {listed(columns)} repeats a column; name each once")

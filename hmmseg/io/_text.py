@@ -10,7 +10,7 @@ from typing import TextIO
 @contextmanager
 def open_text(path: str, encoding: str | None) -> Iterator[TextIO]:
     """Open a plain or gzipped file. Bytes that cannot be decoded raise ValueError."""
-    opener = gzip.open if path.lower().endswith(".gz") else open
+    opener = gzip.open if path.lower().endswith((".gz", ".bgz")) else open
     codec = "utf-8-sig" if (encoding or "utf8").lower() in ("utf8", "utf-8") else encoding
     try:
         "".encode(codec or "")
@@ -21,8 +21,8 @@ def open_text(path: str, encoding: str | None) -> Iterator[TextIO]:
             yield file
     except UnicodeError:
         raise ValueError(
-            f"not {encoding or 'UTF-8'} text; save it as UTF-8 text, "
-            "or name its encoding with --encoding (such as cp1252 or utf-16)"
+            f"not {encoding or 'UTF-8'} text; save it as UTF-8 text, name its encoding with "
+            "--encoding (such as cp1252 or utf-16), or end its name with .gz if it is gzipped"
         ) from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"not a whole gzip file ({error}); fetch or compress it again") from None

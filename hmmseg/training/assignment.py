@@ -8,8 +8,9 @@ import numpy as np
 from hmmseg._backend.driver import SMOOTHING, sweep
 from hmmseg._backend.protocol import GAUSSIAN, SCORES, Block, Counts, Outcome
 from hmmseg._types import Floats
+from hmmseg.evidence import Evidence
 from hmmseg.inference import log_likelihoods
-from hmmseg.model import Evidence, sum_product_of
+from hmmseg.model import sum_product_of
 
 
 class Statistics(NamedTuple):
@@ -17,7 +18,7 @@ class Statistics(NamedTuple):
 
     objective: float
     starts: Floats
-    moves: Floats
+    moves: Floats  # by slot
     emissions: Floats
 
 
@@ -36,14 +37,14 @@ class Expectation:
         chain, n_states = sum_product_of(model), model.n_states
 
         def visit(block: Block) -> tuple[Outcome, Statistics | None]:
-            kind, data, parameters, row_values = block.source
+            kind, data, parameters, row_values = block.source[:4]
             posterior = np.empty(data.shape) if kind == SCORES else None
             summed = None
             if parameters is not None:
                 summed = np.empty(
                     parameters.shape if kind == GAUSSIAN else (len(parameters), n_states)
                 )
-            counts = Counts(np.empty(n_states), np.empty((n_states, n_states)), summed)
+            counts = Counts(np.empty(n_states), np.empty(chain.n_slots), summed)
             outcome = chain.forward_backward(block, posterior=posterior, counts=counts)
             if outcome.impossible_at >= 0:
                 return outcome, None
@@ -66,7 +67,7 @@ class Expectation:
                 family.merge(first.emissions, second.emissions),
             )
 
-        size = 8 * n_states**2 + 24 * sum(family.free_parameters().values())
+        size = 8 * chain.n_slots + 24 * sum(family.free_parameters().values())
         total = reduce(
             merge, sweep(chain, evidence, SMOOTHING, visit, merge=merge, value_bytes=size)
         )

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmmseg._types import Floats
 from hmmseg.emissions import FAMILIES
-from hmmseg.emissions.base import Emissions, Startable, as_floats
-from hmmseg.model import check_values
+from hmmseg.emissions.base import Emissions, Startable
+from hmmseg.evidence import check_values
 from hmmseg.sequences import TEXT_KINDS, Sequences, read_sequences
 
 FITTED_FAMILIES = ("gaussian", "poisson", "categorical")
-_RESOLUTION_SAMPLE = 4096
+_LONGEST_WORD = 30
+_FEW_COLUMNS = 4
 
 
 def read_without_model(
@@ -22,14 +22,7 @@ def read_without_model(
     name = None if family is None else str(family).lower()
     if name not in (None, *FITTED_FAMILIES):
         raise ValueError(f"family is {family!r}; choose from {', '.join(FITTED_FAMILIES)}")
-    has_words = any(len(str(word)) > 1 for word in options.get("symbols") or ())
-    # Plain lists of numbers, all of one length, are the rows of a table.
-    is_table = (
-        name in (None, "gaussian")
-        and isinstance(x, list | tuple)
-        and all(isinstance(row, list | tuple) and len(row) == len(x[0]) for row in x)
-        and all(np.ndim(item) == 0 and not isinstance(item, str) for row in x[:1] for item in row)
-    )
+    has_words, is_table = _holds_words(x, options), name in (None, "gaussian") and _holds_rows(x)
 
     def is_observation(item: Any) -> bool:
         if isinstance(item, str | bytes):
@@ -55,15 +48,43 @@ def count_observed(emissions: Emissions, sequences: Sequences) -> int:
     return sequences.length - int(sum(missing))
 
 
-def find_resolution(sequences: Sequences) -> Floats:
-    """Return the least gap between two values of each column, or where there is none their size."""
-    excerpt = sequences.excerpt(_RESOLUTION_SAMPLE)
-    x = excerpt.window(0, excerpt.length)
-    if x.dtype.kind in TEXT_KINDS:
-        return np.ones(1)
-    ordered = np.sort(as_floats(x).reshape(len(x), -1), axis=0)
-    ordered[~(np.abs(ordered) < 1e150)] = np.nan
-    gaps = np.diff(ordered, axis=0)
-    least = np.where(gaps > 0, gaps, np.inf).min(axis=0, initial=np.inf)
-    size = np.abs(ordered[0])
-    return np.where(least < np.inf, least, np.where(size > 0, size, 1))
+def _holds_words(x: Any, options: dict[str, Any]) -> bool:
+    """Tell whether the strings in a list are observations, and not sequences of letters."""
+    given = [options[name] for name in ("symbols", "missing") if options.get(name) is not None]
+    if any(
+        len(str(word)) > 1
+        for words in given
+        for word in np.ravel(words)
+        if not isinstance(words, str)
+    ):
+        return True
+    if isinstance(x, list | tuple) and options.get("symbols") is None:
+        longest = max((len(item) for item in x if isinstance(item, str)), default=0)
+        if 1 < longest < _LONGEST_WORD and len(x) > 1:
+            raise ValueError(
+                "x is a list of short strings, which may be words or sequences of letters; "
+                "give np.array(x) for words, or name the words or the letters with symbols="
+            )
+    return False
+
+
+def _holds_rows(x: Any) -> bool:
+    """Tell whether the items of a list are the rows of a table, and not sequences of numbers."""
+    if not isinstance(x, list | tuple) or not x or not isinstance(x[0], list | tuple | np.ndarray):
+        return False
+    if isinstance(x[0], np.ndarray) and x[0].ndim != 1:
+        return False
+    width, are_arrays = len(x[0]), isinstance(x[0], np.ndarray)
+    is_flat = all(np.ndim(item) == 0 and not isinstance(item, str) for item in x[0][:1])
+    if (
+        not is_flat
+        or len(x) == 1
+        or any(not hasattr(row, "__len__") or len(row) != width for row in x)
+    ):
+        return False
+    if width <= _FEW_COLUMNS < len(x) if are_arrays else width >= len(x):
+        raise ValueError(
+            f"x may be {len(x)} rows of {width} columns or {len(x)} sequences; give np.array(x) "
+            f"for rows, or np.concatenate(x) with lengths=[{width}] * {len(x)} for sequences"
+        )
+    return not are_arrays

@@ -10,10 +10,12 @@ from hmmseg._backend.protocol import MAX_STATES
 from hmmseg._checks import as_count, as_generator, as_non_negative
 from hmmseg._types import Ints, Seed
 from hmmseg.emissions.base import Emissions, Rules
+from hmmseg.emissions.resolution import Resolution
+from hmmseg.evidence import observe
 from hmmseg.hmm import HMM
-from hmmseg.model import observe
+from hmmseg.revealed import Pins
 from hmmseg.training.assignment import Assignment, Expectation
-from hmmseg.training.data import count_observed, find_resolution, read_without_model
+from hmmseg.training.data import count_observed, read_without_model
 from hmmseg.training.loop import Problem, Run
 from hmmseg.training.race import race, startable
 from hmmseg.training.result import FitResult
@@ -27,9 +29,10 @@ def fit(
     *,
     family: str | None = None,
     lengths: ArrayLike | None = None,
+    revealed: Any = None,
     init: HMM | None = None,
     method: str = "em",
-    fixed: Iterable[str] = (),
+    fixed: Iterable[str] | None = None,
     max_iter: int = 1000,
     tol: float = 1e-6,
     n_starts: int = 24,
@@ -43,7 +46,7 @@ def fit(
 
     Parameters
     ----------
-    x, lengths
+    x, lengths, revealed
         The data, as for the methods of `HMM`.
     n_states : int
         Required without `init`.
@@ -74,12 +77,18 @@ def fit(
         raise ValueError(f"method is {method!r}; choose from {', '.join(_METHODS)}")
     max_iter, tol = as_count(max_iter, "max_iter"), as_non_negative(tol, "tol")
     n_starts, rng = as_count(n_starts, "n_starts", 1, 100_000), as_generator(rng)
-    names = frozenset([fixed] if isinstance(fixed, str) else fixed)
+    names = frozenset([fixed] if isinstance(fixed, str) else () if fixed is None else fixed)
+    pins: tuple[Pins, ...] = ()
     if init is not None:
         _check_init(init, n_states, family, options)
-        emissions, sequences = init.emissions, observe(init, x, lengths).sequences
-    elif names:
-        raise ValueError("fixed names parts of a model, but init is not given; give init")
+        evidence = observe(init, x, lengths, revealed)
+        emissions, sequences, pins = init.emissions, evidence.sequences, evidence.pins
+        if init._chain.index is not None and "transitions" not in names:
+            raise ValueError(
+                'transitions that change with time cannot be fitted; give fixed="transitions"'
+            )
+    elif names or revealed is not None:
+        raise ValueError("fixed and revealed refer to a model, but init is not given; give init")
     elif n_states is None:
         raise ValueError("give n_states, or a model to start from as init")
     else:
@@ -91,11 +100,12 @@ def fit(
         raise ValueError(
             f"x has {n_observed} observations that are not missing; give {least} or more"
         )
-    rules = Rules(_expand(names, emissions), find_resolution(sequences))
-    problem = Problem(sequences, _METHODS[method], rules, tol)
+    rules = Rules(_expand(names, emissions), Resolution(sequences))
+    problem = Problem(sequences, _METHODS[method], rules, tol, pins)
     if init is not None:
-        return _result(Run(init, problem).advance(max_iter), np.arange(init.n_states), n_observed)
+        return _result(Run(init, problem).advance(max_iter), None, n_observed)
     run = race(startable(emissions), problem, n_starts, max_iter, rng)
+    run.n_moves = run.model.n_states**2
     return _result(run, startable(run.model.emissions).state_order(), n_observed)
 
 
@@ -123,20 +133,21 @@ def _expand(names: frozenset[str], emissions: Emissions) -> frozenset[str]:
     return frozenset(part for name in names for part in meanings[name])
 
 
-def _result(run: Run, order: Ints, n_observed: int) -> FitResult:
+def _result(run: Run, order: Ints | None, n_observed: int) -> FitResult:
     model, n_states = run.model, run.model.n_states
-    degenerate, empty = (
-        np.flatnonzero(mask[order]).tolist() for mask in (run.collapsed, run.empty)
-    )
-    counts = {"start": n_states - 1, "transitions": n_states * (n_states - 1)}
-    counts |= model.emissions.free_parameters()
-    settled = "converged" if run.has_settled else "iteration limit"
-    return FitResult(
-        model=HMM(
+    masks = [mask if order is None else mask[order] for mask in (run.collapsed, run.empty)]
+    degenerate, empty = (np.flatnonzero(mask).tolist() for mask in masks)
+    if order is not None:
+        model = HMM(
             model.transitions[np.ix_(order, order)],
             model.emissions.reordered(order),
             model.start[order],
-        ),
+        )
+    counts = {"start": n_states - 1, "transitions": run.n_moves - n_states}
+    counts |= model.emissions.free_parameters()
+    settled = "converged" if run.has_settled else "iteration limit"
+    return FitResult(
+        model=model,
         log_likelihood=run.history[-1],
         history=np.array(run.history),
         status="degenerate" if degenerate else "empty state" if empty else settled,

@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmmseg._probabilities import frequencies
+from hmmseg._probabilities import EMPTY_WEIGHT, frequencies
 from hmmseg._types import Array
+from hmmseg.chains import with_values
 from hmmseg.emissions.base import Rules
+from hmmseg.evidence import Evidence
 from hmmseg.hmm import HMM
-from hmmseg.model import Evidence
+from hmmseg.revealed import Pins
 from hmmseg.sequences import Sequences
 from hmmseg.training.assignment import Assignment, Statistics
 
@@ -20,6 +22,7 @@ class Problem(NamedTuple):
     assignment: Assignment
     rules: Rules
     tol: float
+    pins: tuple[Pins, ...] = ()
 
 
 class Run:
@@ -28,15 +31,16 @@ class Run:
     def __init__(self, model: HMM, problem: Problem) -> None:
         self.model, self.problem = model, problem
         self.history: list[float] = []
+        self.n_moves = int(np.count_nonzero(model._chain.least_values))  # a zero stays zero
         self.has_settled = False
         self.empty: Array = np.zeros(model.n_states, bool)
 
     def advance(self, n_steps: int) -> "Run":
         """Take up to `n_steps`, stopping once one changes the objective by less than `tol`."""
-        sequences, assignment, rules, tol = self.problem
+        sequences, assignment, rules, tol, pins = self.problem
         del self.history[-1:]
         for steps_left in range(n_steps, -1, -1):
-            evidence = Evidence(self.model, sequences)
+            evidence = Evidence(self.model, sequences, pins)
             statistics = assignment.statistics(evidence) if steps_left else None
             self.history.append(
                 statistics.objective if statistics else assignment.objective(evidence)
@@ -46,7 +50,9 @@ class Run:
             )
             if statistics is None or self.has_settled:
                 break
-            self.empty = statistics.starts + statistics.moves.sum(axis=0) < _EMPTY_STATE
+            if (chain := self.model._chain).index is None:
+                arrivals = np.bincount(chain.pattern.targets, statistics.moves, len(self.empty))
+                self.empty = statistics.starts + arrivals < _EMPTY_STATE
             self.model = reestimate(self.model, statistics, rules)
         return self
 
@@ -63,7 +69,12 @@ class Run:
 def reestimate(model: HMM, statistics: Statistics, rules: Rules) -> HMM:
     transitions, start = model.transitions, model.start
     if "transitions" not in rules.fixed:
-        transitions = frequencies(statistics.moves, transitions)
+        chain, sources = model._chain, model._chain.pattern.sources
+        totals = np.add.reduceat(statistics.moves, chain.pattern.first[:-1])[sources]
+        shares = statistics.moves / np.maximum(totals, EMPTY_WEIGHT)
+        transitions = with_values(
+            transitions, chain, np.where(totals > EMPTY_WEIGHT, shares, chain.values[0])
+        )
     if "start" not in rules.fixed:
         start = frequencies(statistics.starts, start)
     return HMM(transitions, model.emissions.estimate(statistics.emissions, rules), start)

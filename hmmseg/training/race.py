@@ -6,6 +6,7 @@ from hmmseg._backend.threads import map_in_threads
 from hmmseg._probabilities import toward_uniform
 from hmmseg.emissions.base import Emissions, Startable
 from hmmseg.hmm import HMM
+from hmmseg.training.excerpt import varied_excerpt
 from hmmseg.training.loop import Problem, Run
 from hmmseg.training.starts import starting_models
 
@@ -22,10 +23,8 @@ def race(
 ) -> Run:
     """Return the best run, taken to convergence on all the data."""
     size = min(_EXCERPT_SIZE, _EXCERPT_NUMBERS // (template.n_columns or 1))
-    excerpt, rules = (
-        problem.sequences.excerpt(max(size, 256 * (template.n_states or 1))),
-        problem.rules,
-    )
+    size, rules = max(size, 256 * (template.n_states or 1)), problem.rules
+    excerpt = varied_excerpt(problem.sequences, template, size, rng)
     models = starting_models(template, excerpt.window(0, excerpt.length), rules, n_starts, rng)
     # A free start law soon commits to one first state for good, so it is held back till the final.
     heats = problem._replace(sequences=excerpt, rules=rules._replace(fixed=rules.fixed | {"start"}))

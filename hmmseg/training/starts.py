@@ -19,9 +19,9 @@ def starting_models(
     template: Startable, x: Array, rules: Rules, n_starts: int, rng: np.random.Generator
 ) -> list[HMM]:
     n_states = template.n_states or 1
-    levels = _standardised(template.features(x, rng))
+    levels = standardised(template.features(x, rng))
     # States may differ in spread alone, as the calm and the wild days of a price do.
-    with_spreads = np.hstack([levels, _standardised(np.abs(levels))])
+    with_spreads = np.hstack([levels, standardised(np.abs(levels))])
     widest = max(len(x) / (3 * n_states), 2)
     models = []
     for i in range(n_starts):
@@ -47,7 +47,7 @@ def starting_models(
     return models
 
 
-def _standardised(features: Floats) -> Floats:
+def standardised(features: Floats) -> Floats:
     """Give each column mean 0 and variance 1, with 0 where it is missing."""
     present = ~np.isnan(features)
     counts = np.maximum(present.sum(axis=0), 1)

@@ -1,0 +1,46 @@
+"""The least gap between two different values, which sets a scale in the data's own units."""
+
+from functools import cached_property
+
+import numpy as np
+
+from hmmseg._types import Array, Floats
+from hmmseg.sequences import Sequences
+
+_SAMPLE_SIZE = 4096
+_LARGEST = 1e150  # a value whose square is still finite
+
+
+class Resolution:
+    """Each figure has one entry for each column."""
+
+    def __init__(self, sequences: Sequences) -> None:
+        self._sequences = sequences
+
+    @cached_property
+    def upper_bound(self) -> Floats:
+        """From an excerpt; infinite if that holds only one value."""
+        excerpt = self._sequences.excerpt(_SAMPLE_SIZE)
+        return _least_gaps(_ordered(excerpt.window(0, excerpt.length)))
+
+    @cached_property
+    def least(self) -> Floats:
+        """From all the data, a window at a time. For a constant column it is the value's size."""
+        gaps, lowest = self.upper_bound, []
+        for _, window in self._sequences.windows():
+            ordered = _ordered(window)
+            gaps = np.minimum(gaps, _least_gaps(ordered))
+            lowest.append(ordered[0].copy())
+        ordered = _ordered(np.array(lowest))
+        gaps, size = np.minimum(gaps, _least_gaps(ordered)), np.abs(ordered[0])
+        return np.where(gaps < np.inf, gaps, np.where(size > 0, size, 1))
+
+
+def _ordered(x: Array) -> Floats:
+    values = x.reshape(len(x), -1).astype(np.float64)
+    return np.sort(np.where(np.abs(values) < _LARGEST, values, np.nan), axis=0)
+
+
+def _least_gaps(ordered: Floats) -> Floats:
+    gaps = np.diff(ordered, axis=0)
+    return np.asarray(np.where(gaps > 0, gaps, np.inf).min(axis=0, initial=np.inf))
