@@ -10,12 +10,14 @@ INLINE void gather_moves(shape s, const hmmseg_chain *chain, const vec *states, 
         into += (size_t)(int32_t)ELEMENT(states[0], 0) * chain->pitch;
         EACH_STATE(s, k) moves[k] = splat(into[k]);
     } else if (s.is_few) {
-        EACH_VECTOR(s, u) EACH_STATE(s, k) {
-            vec move = splat(0);
-            EACH_STATE(s, j)
-                move = pick(equal(states[u], splat((double)j)), splat(into[j * chain->pitch + k]), move);
-            moves[2 * k + u] = move;
-        }
+        EACH_VECTOR(s, u)
+            EACH_STATE(s, k) {
+                vec move = splat(0);
+                EACH_STATE(s, j)
+                    move = pick(equal(states[u], splat((double)j)),
+                                splat(into[j * chain->pitch + k]), move);
+                moves[2 * k + u] = move;
+            }
     } else {
         EACH_VECTOR(s, u) {
             int32_t indices[WIDTH];
@@ -37,7 +39,8 @@ INLINE void backtrack_steps(shape s, const run *r, double *next, double *path) {
     for (size_t step = r->steps; step-- > 0;) {
         if (r->work->step_closes[step]) {
             EACH_VECTOR(s, u)
-                states[u] = pick(closing_lanes(s, r, step, u), splat((double)s.n_states), states[u]);
+                states[u] =
+                    pick(closing_lanes(s, r, step, u), splat((double)s.n_states), states[u]);
             gather_moves(s, r->chain, states, moves);
         }
         vec best[2], choice[2], state = splat(0);
@@ -50,7 +53,8 @@ INLINE void backtrack_steps(shape s, const run *r, double *next, double *path) {
                 best[u] = vmax(best[u], score);
             }
         }
-        /* Paths mostly stay put. Branching on that lets the next step start before this one ends. */
+        /* Paths mostly stay put. Branching on that lets the next step start before this one ends.
+         */
         bool moved = s.is_few && s.has_lanes;
         EACH_VECTOR(s, u) {
             store_step(s, path, step, u, choice[u]);
@@ -72,14 +76,17 @@ static void backtrack_along_edges(const run *r, double *next, double *path) {
         for (size_t lane = 0, item = step * r->lanes; lane < r->lanes; lane++, item++) {
             const double *scores = best_score_plane(r) + item, *values = varying.values;
             size_t state = (size_t)next[lane], choice = 0;
-            bool is_last = state == r->n_states || (r->work->step_closes[step] && r->work->closes[item] > 0);
-            if (values) values += (size_t)varying.index[r->base + r->offsets[item] + 1] * r->chain->n_slots;
+            bool is_last =
+                state == r->n_states || (r->work->step_closes[step] && r->work->closes[item] > 0);
+            if (values)
+                values += (size_t)varying.index[r->base + r->offsets[item] + 1] * r->chain->n_slots;
             double best = MINUS_INFINITY;
             size_t end = is_last ? r->n_states : moves.first[state + 1];
             for (size_t e = is_last ? 0 : moves.first[state]; e < end; e++) {
                 size_t from = is_last ? e : (size_t)moves.inputs[e];
                 double move = is_last ? 0 : values ? values[moves.slots[e]] : moves.values[e];
-                if (scores[from * PITCH] + move > best) best = scores[from * PITCH] + move, choice = from;
+                if (scores[from * PITCH] + move > best)
+                    best = scores[from * PITCH] + move, choice = from;
             }
             path[item] = next[lane] = (double)choice;
         }
@@ -101,7 +108,8 @@ static size_t backtrack(run *r, size_t next_state, hmmseg_path path) {
                 WITH_SHAPE(r, s, false, backtrack_steps(s, r, next, r->work->closed))
             }
             write_path(r, r->work->closed, path);
-            if (is_repair && memcmp(firsts + tile * LANES, next, bytes) == 0) return (size_t)firsts[0];
+            if (is_repair && memcmp(firsts + tile * LANES, next, bytes) == 0)
+                return (size_t)firsts[0];
             memcpy(firsts + tile * LANES, next, bytes);
         }
         if (lanes == 1) return (size_t)firsts[0];

@@ -59,7 +59,8 @@ static bool write_outputs(run *r, const hmmseg_backward_output *output) {
     bool wants_posterior = output->posterior || output->mode.states || output->confidence ||
                            output->move_counts || output->emission_statistics ||
                            output->log_posterior || output->posterior_weight != 0;
-    if (wants_posterior && !find_posterior(r, r->work->beta, output->move_counts != NULL)) return false;
+    if (wants_posterior && !find_posterior(r, r->work->beta, output->move_counts != NULL))
+        return false;
     if (output->log_posterior) write_logs(r, output);
     if (output->posterior) write_table(r, r->work->posterior, output->posterior);
     if (output->mode.states) write_modes(r, output->mode);
@@ -85,7 +86,8 @@ static bool pass_backward(run *r, const vec *logs, size_t n_tiles,
 
 /* Sums cannot be repaired afterwards, so each lane's boundary is found first, by a short pass over
  * the start of the next stretch. The data there forget backward about as fast as they did forward.
- * After NEVER_MET the outputs are void, but a call with `is_retry` starts from better boundaries. */
+ * After NEVER_MET the outputs are void, but a call with `is_retry` starts from better boundaries.
+ */
 static outcome run_backward(run *r, const hmmseg_backward_output *output, bool is_retry,
                             const double *leave, double *previous_leave) {
     vec *guess = r->work->guess, *boundary = r->work->boundary;

@@ -17,7 +17,8 @@ typedef struct {
 static hmmseg_chain survey(given_moves given) {
     size_t n_states = given.pattern->n_states, n_faint = 0;
     /* An odd number of cache lines per row keeps rows out of one another's cache sets. */
-    hmmseg_chain chain = {.n_states = n_states, .pitch = round_up(n_states, 8) | 8,
+    hmmseg_chain chain = {.n_states = n_states,
+                          .pitch = round_up(n_states, 8) | 8,
                           .n_slots = first_slot(given.pattern, n_states)};
     for (size_t slot = 0; slot < chain.n_slots; slot++) {
         chain.n_edges += given.moves[slot] != given.no_move;
@@ -65,7 +66,8 @@ static void fill_dense(const hmmseg_chain *chain, const move_table *table, doubl
     memset(dense, 0, chain->pitch * sizeof *dense);
 }
 
-static double lead_margin(const hmmseg_chain *chain, hmmseg_semiring semiring, const double *dense) {
+static double lead_margin(const hmmseg_chain *chain, hmmseg_semiring semiring,
+                          const double *dense) {
     bool are_scores = semiring == HMMSEG_MAX_PLUS;
     double margin = are_scores ? 0 : 1;
     for (size_t o = 0; o < chain->n_states && !chain->has_gaps; o++, dense += chain->pitch) {
@@ -80,7 +82,8 @@ static double lead_margin(const hmmseg_chain *chain, hmmseg_semiring semiring, c
     return are_scores ? margin - 0x1p-30 : margin * 0x1p-50 / (double)chain->n_states;
 }
 
-static bool find_jumps(const hmmseg_chain *chain, const double *dense, bool by_input, double *jumps) {
+static bool find_jumps(const hmmseg_chain *chain, const double *dense, bool by_input,
+                       double *jumps) {
     size_t n_states = chain->n_states;
     size_t own = by_input ? 1 : chain->pitch, other = by_input ? chain->pitch : 1;
     for (size_t k = 0; k < n_states; k++) {

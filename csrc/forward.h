@@ -32,7 +32,8 @@ INLINE void forward_steps(shape s, run *r, double *record) {
     }
     /* Each tile answers for its own growth alone, so that a repair can replace it. */
     EACH_VECTOR(s, u) {
-        store(r->open_parts + r->tile * LANES + u * WIDTH, log_likelihood_so_far(s, &g, carried, u));
+        store(r->open_parts + r->tile * LANES + u * WIDTH,
+              log_likelihood_so_far(s, &g, carried, u));
         g.offset[u] = -at_least_finite(log_total(s, carried, u));
         g.shift[u] = splat(0);
     }
@@ -60,7 +61,8 @@ static bool advance_forward(run *r, const void *untyped_output) {
     r->safe_tiles[r->tile] = r->safe_densities;
 
     for (size_t m = 0; m < r->n_marks; m++)
-        output->log_likelihoods[r->work->marks[m].sequence] = r->work->closed[r->work->marks[m].item];
+        output->log_likelihoods[r->work->marks[m].sequence] =
+            r->work->closed[r->work->marks[m].item];
     if (record) pad_plane(r, record);
     if (output->filter) {
         if (!find_posterior(r, NULL, false)) return false;
@@ -87,7 +89,8 @@ static void add_open_parts(const run *r, double *log_likelihoods) {
             size_t end = first + smaller((tile + 1) * steps, r->stretch);
             while (sequence < block->n_stops && (size_t)block->stops[sequence] < end) sequence++;
             size_t stop = sequence < block->n_stops ? (size_t)block->stops[sequence] : SIZE_MAX;
-            size_t closing_tile = stop > first + r->stretch ? r->n_tiles : (stop - first - 1) / steps;
+            size_t closing_tile =
+                stop > first + r->stretch ? r->n_tiles : (stop - first - 1) / steps;
             double sum = 0;
             for (; tile < closing_tile; tile++) sum += r->open_parts[tile * LANES + lane];
             log_likelihoods[sequence] += sum;

@@ -8,19 +8,21 @@ INLINE bool find_gains(shape s, const run *r, const hmmseg_backward_output *outp
     double on_log = output->log_posterior_weight, on_posterior = output->posterior_weight;
     double on_score = on_log + output->log_density_weight;
     vec lowest = splat(1);
-    EACH_ITEM_VECTOR(r, i) EACH_STATE(s, k) {
-        size_t at = k * PITCH + i;
-        vec gain = on_posterior != 0 ? on_posterior * load(work.posterior + at) : splat(0);
-        if (on_score != 0) gain += on_score * (load(work.scores + at) - load(work.peaks + i));
-        if (on_log != 0 && s.is_wide) {
-            gain += on_log * wide_log(context_weight(r, work.beta, at));
-        } else if (on_log != 0) {
-            vec before = load(predicted + at), after = load(work.beta + at);
-            lowest = vmin(lowest, pick(equal(vmin(before, after), splat(0)), lowest, before * after));
-            gain += on_log * vlog(before * after);
+    EACH_ITEM_VECTOR(r, i)
+        EACH_STATE(s, k) {
+            size_t at = k * PITCH + i;
+            vec gain = on_posterior != 0 ? on_posterior * load(work.posterior + at) : splat(0);
+            if (on_score != 0) gain += on_score * (load(work.scores + at) - load(work.peaks + i));
+            if (on_log != 0 && s.is_wide) {
+                gain += on_log * wide_log(context_weight(r, work.beta, at));
+            } else if (on_log != 0) {
+                vec before = load(predicted + at), after = load(work.beta + at);
+                lowest = vmin(lowest,
+                              pick(equal(vmin(before, after), splat(0)), lowest, before * after));
+                gain += on_log * vlog(before * after);
+            }
+            store(work.outgoing + at, gain);
         }
-        store(work.outgoing + at, gain);
-    }
     return !any(less(lowest, splat(LEAST_TRUSTED)));
 }
 

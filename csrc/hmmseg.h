@@ -78,7 +78,7 @@ typedef struct {
 
     /* Known states: the row pins[t] of pin_scores, each entry 0 or -inf, is added to the scores. */
     const int32_t *pins;      /* [length], or NULL */
-    const double *pin_scores; /* [][K] */
+    const double *pin_scores; /* [][K], the first row all 0 */
 } hmmseg_source;
 
 typedef struct {
@@ -179,6 +179,14 @@ void hmmseg_draw(size_t length, size_t n_outcomes, const double *cumulative, /* 
 void hmmseg_walk(size_t n_steps, const hmmseg_pattern *pattern, hmmseg_varying moves,
                  const double *log_beta, const double *log_onward, const double *uniforms,
                  int32_t *states);
+
+/* weights[t][word][last] is the posterior probability, rounded to a multiple of 2^-36, that the k
+ * states from t are those of `word` and then `last`. A word is k - 1 states, as a number whose
+ * lowest digit is the first. The moves and the logs are those of hmmseg_walk for n_blocks + k - 2
+ * steps. Needs k >= 2, and `work` of K^(k-1) + (k - 1) K^2 doubles. */
+void hmmseg_block_weights(size_t n_blocks, size_t k, const hmmseg_pattern *pattern,
+                          hmmseg_varying moves, const double *log_posterior, const double *log_beta,
+                          const double *log_onward, double *work, double *weights);
 
 #ifdef __cplusplus
 }

@@ -1,7 +1,8 @@
 /* The step from only the leading states.
  *
  * When every move is allowed, a state far enough behind the best cannot change a maximum, or a
- * sum's last digit. With many states that the data tell apart, only a few are ever ahead of that. */
+ * sum's last digit. With many states that the data tell apart, only a few are ever ahead of that.
+ */
 
 #define LEAST_STATES_TO_LEAD 32
 #define STATES_PER_WORD 32
@@ -46,7 +47,8 @@ INLINE void step_from_leaders(shape s, hmmseg_semiring semiring, const run *r, i
             step_one_lane(s, semiring, r->chain, direction, inputs, r->work->product + i * pitch);
         }
         if (s.has_lanes) gather_rows(rows, s.n_states, (double *)(out + u), LANES);
-        else EACH_STATE(s, k) out[k] = splat(rows[0][k]);
+        else
+            EACH_STATE(s, k) out[k] = splat(rows[0][k]);
     }
 }
 
@@ -55,8 +57,7 @@ INLINE void step_chain(shape s, hmmseg_semiring semiring, const run *r, int dire
                        const vec *in, const vec *best, vec *out) {
     scratch *work = r->work;
     if (!s.is_few && s.n_states >= LEAST_STATES_TO_LEAD && !r->has_gaps &&
-        !r->chain->moves[direction].jumps &&
-        work->steps_to_wait-- == 0) {
+        !r->chain->moves[direction].jumps && work->steps_to_wait-- == 0) {
         vec threshold[2], margin = splat(r->chain->moves[direction].lead_margin);
         EACH_VECTOR(s, u) threshold[u] = combine(semiring, best[u], margin);
         size_t n_leaders = mark_leaders(s, r, in, threshold);

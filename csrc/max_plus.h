@@ -15,14 +15,16 @@ INLINE void add_scores(shape s, run *r, bool all_reachable, const vec *in, const
         best[u] = at_least_finite(best[u]);
         top[u] = splat(-DBL_MAX);
     }
-    EACH_STATE(s, k) EACH_VECTOR(s, u) {
-        size_t at = k * VECTORS(s) + u;
-        vec score = load_step(s, scores + k * PITCH, step, u) - best[u];
-        if (!all_reachable) score = vmin(score, splat(0));
-        out[at] = in[at] + ((score - GRID_SHIFTER) + GRID_SHIFTER);
-        top[u] = vmax(top[u], out[at]);
-    }
-    EACH_STATE(s, k) EACH_VECTOR(s, u) out[k * VECTORS(s) + u] -= top[u];
+    EACH_STATE(s, k)
+        EACH_VECTOR(s, u) {
+            size_t at = k * VECTORS(s) + u;
+            vec score = load_step(s, scores + k * PITCH, step, u) - best[u];
+            if (!all_reachable) score = vmin(score, splat(0));
+            out[at] = in[at] + ((score - GRID_SHIFTER) + GRID_SHIFTER);
+            top[u] = vmax(top[u], out[at]);
+        }
+    EACH_STATE(s, k)
+        EACH_VECTOR(s, u) out[k * VECTORS(s) + u] -= top[u];
 }
 
 INLINE void max_plus_steps(shape s, run *r) {

@@ -48,14 +48,20 @@ static void make_plan(plan *p, arena *memory, hmmseg_task task, const hmmseg_cha
     bool has_lanes = block->length >= LANES * SHORTEST_STRETCH;
     size_t rest = has_lanes ? block->length % LANES : 0, body = block->length - rest;
     carve_scratch(&p->work, memory, task, chain, &block->source);
-    p->work.lane_moves = carve(memory, block->varying.values && has_lanes ? 2 * chain->n_slots : 0, sizeof(vec));
+    p->work.lane_moves =
+        carve(memory, block->varying.values && has_lanes ? 2 * chain->n_slots : 0, sizeof(vec));
     p->inner_enter = carve(memory, n_states, sizeof(double));
     p->inner_leave = carve(memory, n_states, sizeof(double));
     p->n_runs = rest ? 2 : 1;
     for (size_t i = 0; i < p->n_runs; i++) {
         run *r = &p->runs[i];
-        *r = (run){.chain = chain, .block = block, .work = &p->work, .n_states = n_states,
-                   .first = i ? body : 0, .length = i ? rest : body, .impossible_at = SIZE_MAX};
+        *r = (run){.chain = chain,
+                   .block = block,
+                   .work = &p->work,
+                   .n_states = n_states,
+                   .first = i ? body : 0,
+                   .length = i ? rest : body,
+                   .impossible_at = SIZE_MAX};
         r->is_varying = block->varying.values != NULL;
         r->has_gaps = chain->has_gaps || r->is_varying;
         r->few_states = r->is_varying || !chain->moves[FORWARD].dense ? 0 : n_states;

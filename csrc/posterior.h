@@ -17,18 +17,20 @@ INLINE bool find_posterior_scaled(shape s, const run *r, const double *beta, boo
     vec lowest = splat(1);
     for (size_t i = 0, end = r->padded; i < end; i += LANES) {
         vec sum[2] = {splat(0), splat(0)};
-        EACH_STATE(s, k) EACH_VECTOR(s, u) {
-            size_t at = k * PITCH + i + u * WIDTH;
-            vec alpha = load(predicted + at) * load(densities + at);
-            sum[u] = beta ? fmadd(alpha, load(beta + at), sum[u]) : sum[u] + alpha;
-        }
+        EACH_STATE(s, k)
+            EACH_VECTOR(s, u) {
+                size_t at = k * PITCH + i + u * WIDTH;
+                vec alpha = load(predicted + at) * load(densities + at);
+                sum[u] = beta ? fmadd(alpha, load(beta + at), sum[u]) : sum[u] + alpha;
+            }
         EACH_VECTOR(s, u) lowest = vmin(lowest, sum[u]), sum[u] = 1 / sum[u];
-        EACH_STATE(s, k) EACH_VECTOR(s, u) {
-            size_t at = k * PITCH + i + u * WIDTH;
-            vec alpha = load(predicted + at) * load(densities + at) * sum[u];
-            if (for_counts) store(outgoing + at, alpha);
-            store(posterior + at, vmin(beta ? alpha * load(beta + at) : alpha, splat(1)));
-        }
+        EACH_STATE(s, k)
+            EACH_VECTOR(s, u) {
+                size_t at = k * PITCH + i + u * WIDTH;
+                vec alpha = load(predicted + at) * load(densities + at) * sum[u];
+                if (for_counts) store(outgoing + at, alpha);
+                store(posterior + at, vmin(beta ? alpha * load(beta + at) : alpha, splat(1)));
+            }
     }
     return !any(less(lowest, splat(LEAST_TRUSTED)));
 }
@@ -60,7 +62,8 @@ static void find_posterior_wide(const run *r, const double *beta) {
     EACH_ITEM_VECTOR(r, i) {
         vec top = splat(MINUS_INFINITY), sum = splat(DBL_MIN); /* never 0, even if impossible */
         for (size_t at = i; at < plane_size(r); at += PITCH) {
-            wide weight = wide_times(context_weight(r, beta, at), wide_exp(load(r->work->scores + at)));
+            wide weight =
+                wide_times(context_weight(r, beta, at), wide_exp(load(r->work->scores + at)));
             store(posterior + at, weight.mantissa);
             store(exponents + at, weight.exponent);
             top = vmax(top, weight.exponent);
@@ -92,7 +95,8 @@ INLINE void find_modes(shape s, const run *r, double *modes) {
         vec best = splat(0), mode = splat(0);
         EACH_STATE(s, k) best = vmax(best, load(posterior + k * PITCH + i));
         for (size_t k = s.n_states; k-- > 0;)
-            mode = pick(less(load(posterior + k * PITCH + i), best - 1e-12), mode, splat((double)k));
+            mode =
+                pick(less(load(posterior + k * PITCH + i), best - 1e-12), mode, splat((double)k));
         store(modes + i, mode);
     }
 }

@@ -33,10 +33,10 @@ typedef struct {
     uint32_t *leaders;    /* [K] */
     size_t steps_to_wait; /* before looking for leaders again */
     double *scores, *recorded, *beta, *onward, *posterior, *outgoing, *pinned; /* planes */
-    double *columns;                                    /* [source width][PITCH] */
-    double *peaks;  /* [TILE]: the log of what densities were divided by */
-    double *closes; /* [TILE]: 1 where an item is the last of its sequence, else 0 */
-    double *closed; /* [TILE]: the log-likelihood gathered when it closed */
+    double *columns; /* [source width][PITCH] */
+    double *peaks;   /* [TILE]: the log of what densities were divided by */
+    double *closes;  /* [TILE]: 1 where an item is the last of its sequence, else 0 */
+    double *closed;  /* [TILE]: the log-likelihood gathered when it closed */
     bool *step_closes;
     mark *marks;
     const double **rows; /* [TILE] */
@@ -80,23 +80,37 @@ typedef struct {
 #define EACH_ITEM_VECTOR(r, i) for (size_t i = 0, end_ = (r)->padded; i < end_; i += WIDTH)
 
 /* Runs `statement` with `s` a shape, in which K is a constant if it is small. */
-#define WITH_STATES(r, s, lanes, wide_numbers, statement)                                   \
-    switch ((r)->few_states) {                                                              \
-    case 2: { const shape s = {2, true, lanes, wide_numbers}; statement; } break;           \
-    case 3: { const shape s = {3, true, lanes, wide_numbers}; statement; } break;           \
-    case 4: { const shape s = {4, true, lanes, wide_numbers}; statement; } break;           \
-    default: { const shape s = {(r)->n_states, false, lanes, wide_numbers}; statement; }    \
+#define WITH_STATES(r, s, lanes, wide_numbers, statement)            \
+    switch ((r)->few_states) {                                       \
+    case 2: {                                                        \
+        const shape s = {2, true, lanes, wide_numbers};              \
+        statement;                                                   \
+    } break;                                                         \
+    case 3: {                                                        \
+        const shape s = {3, true, lanes, wide_numbers};              \
+        statement;                                                   \
+    } break;                                                         \
+    case 4: {                                                        \
+        const shape s = {4, true, lanes, wide_numbers};              \
+        statement;                                                   \
+    } break;                                                         \
+    default: {                                                       \
+        const shape s = {(r)->n_states, false, lanes, wide_numbers}; \
+        statement;                                                   \
+    }                                                                \
     }
 
 /* The same for a recursion, which also needs to know the layout. */
-#define WITH_SHAPE(r, s, wide_numbers, statement)                                           \
-    if ((r)->lanes > 1) {                                                                   \
-        WITH_STATES(r, s, true, wide_numbers, statement)                                    \
-    } else {                                                                                \
-        WITH_STATES(r, s, false, wide_numbers, statement)                                   \
+#define WITH_SHAPE(r, s, wide_numbers, statement)         \
+    if ((r)->lanes > 1) {                                 \
+        WITH_STATES(r, s, true, wide_numbers, statement)  \
+    } else {                                              \
+        WITH_STATES(r, s, false, wide_numbers, statement) \
     }
 
-INLINE shape shape_of(const run *r) { return (shape){r->n_states, false, r->lanes > 1, r->is_wide}; }
+INLINE shape shape_of(const run *r) {
+    return (shape){r->n_states, false, r->lanes > 1, r->is_wide};
+}
 
 INLINE size_t plane_size(const run *r) { return r->n_states * PITCH; }
 
@@ -156,7 +170,8 @@ INLINE vec best_reachable(shape s, const vec *log_weights, const double *scores,
     vec best = splat(MINUS_INFINITY);
     EACH_STATE(s, k) {
         vec weight = log_weights[k * VECTORS(s) + u];
-        best = vmax(best, pick(is_forbidden(weight), weight, load_step(s, scores + k * PITCH, step, u)));
+        best = vmax(best,
+                    pick(is_forbidden(weight), weight, load_step(s, scores + k * PITCH, step, u)));
     }
     return best;
 }
@@ -200,14 +215,16 @@ INLINE size_t steps_per_tile(const run *r) { return r->lanes > 1 ? TILE / LANES 
 static size_t find_marks(run *r, size_t shift) {
     const int64_t *stops = r->block->stops;
     size_t n_stops = r->block->n_stops, n_marks = 0;
-    if (n_stops == 0 || (size_t)stops[0] >= r->base + r->offsets[r->count - 1] + shift + 1) return 0;
+    if (n_stops == 0 || (size_t)stops[0] >= r->base + r->offsets[r->count - 1] + shift + 1)
+        return 0;
     for (size_t lane = 0; lane < r->lanes; lane++) {
         size_t from = r->base + lane * r->stretch + shift, next = r->next_stop[lane];
         while (next > 0 && (size_t)stops[next - 1] >= from) next--;
         while (next < n_stops && (size_t)stops[next] < from) next++;
         r->next_stop[lane] = next;
         for (; next < n_stops && (size_t)stops[next] < from + r->steps; next++)
-            r->work->marks[n_marks++] = (mark){((size_t)stops[next] - from) * r->lanes + lane, next};
+            r->work->marks[n_marks++] =
+                (mark){((size_t)stops[next] - from) * r->lanes + lane, next};
     }
     return n_marks;
 }

@@ -98,8 +98,16 @@ typedef double vec;
 typedef uint64_t vec_bits;
 INLINE vec load(const double *from) { return *from; }
 INLINE void store(double *to, vec v) { *to = v; }
-INLINE vec_bits to_bits(vec v) { vec_bits bits; memcpy(&bits, &v, sizeof v); return bits; }
-INLINE vec from_bits(vec_bits bits) { vec v; memcpy(&v, &bits, sizeof v); return v; }
+INLINE vec_bits to_bits(vec v) {
+    vec_bits bits;
+    memcpy(&bits, &v, sizeof v);
+    return bits;
+}
+INLINE vec from_bits(vec_bits bits) {
+    vec v;
+    memcpy(&v, &bits, sizeof v);
+    return v;
+}
 #define ELEMENT(v, i) ((&(v))[i])
 #else
 typedef double vec __attribute__((vector_size(8 * WIDTH)));
@@ -166,7 +174,9 @@ INLINE mask equal(vec a, vec b) { return _mm512_cmp_pd_mask(a, b, _CMP_EQ_OQ); }
 INLINE vec pick(mask m, vec a, vec b) { return _mm512_mask_blend_pd(m, b, a); }
 INLINE bool any(mask m) { return m != 0; }
 INLINE vec fmadd(vec a, vec b, vec c) { return _mm512_fmadd_pd(a, b, c); }
-INLINE double total(vec v) { return ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7])); }
+INLINE double total(vec v) {
+    return ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7]));
+}
 #endif
 #endif
 

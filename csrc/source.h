@@ -61,10 +61,19 @@ static void fill_unpinned_scores(const run *r, double *plane) {
     }
 }
 
+static bool tile_has_pins(const run *r) {
+    const int32_t *pins = r->block->source.pins;
+    int32_t any_pin = 0;
+    for (size_t lane = 0; pins && lane < r->lanes; lane++)
+        for (size_t t = r->base + lane * r->stretch, end = t + r->steps; t < end; t++)
+            any_pin |= pins[t];
+    return any_pin != 0;
+}
+
 static void fill_scores(const run *r, double *plane) {
     const hmmseg_source *source = &r->block->source;
     fill_unpinned_scores(r, plane);
-    if (!source->pins) return;
+    if (!tile_has_pins(r)) return;
     for (size_t i = 0; i < r->padded; i++) {
         size_t pin = (size_t)source->pins[r->base + r->offsets[smaller(i, r->count - 1)]];
         r->work->rows[i] = source->pin_scores + pin * r->n_states;
@@ -91,7 +100,8 @@ static bool densities_are_safe(const run *r, const double *scores) {
     for (size_t k = 0; k < r->n_states; k++)
         EACH_ITEM_VECTOR(r, i) {
             vec score = load(scores + k * PITCH + i);
-            lowest = vmin(lowest, pick(is_forbidden(score), lowest, score - load(r->work->peaks + i)));
+            lowest =
+                vmin(lowest, pick(is_forbidden(score), lowest, score - load(r->work->peaks + i)));
         }
     return !any(less(lowest, splat(SAFE_LOG_FACTOR)));
 }
@@ -115,7 +125,7 @@ static void exponentiate(const run *r, double *plane) {
 
 /* Each item's densities divided by the largest, whose log goes to work->peaks. */
 static void fill_densities(run *r, double *plane) {
-    bool is_tabulated = r->block->source.kind == HMMSEG_TABLE && !r->block->source.pins;
+    bool is_tabulated = r->block->source.kind == HMMSEG_TABLE && !tile_has_pins(r);
     bool has_gaps = r->has_gaps;
     if (!is_tabulated || has_gaps) {
         fill_scores(r, plane);

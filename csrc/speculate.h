@@ -25,11 +25,13 @@ static void set_lane(const run *r, vec *row, size_t lane, const double *logs) {
 
 static void set_all_lanes(const run *r, vec *row, const double *logs) {
     shape s = shape_of(r);
-    EACH_STATE(s, k) EACH_VECTOR(s, u) row[k * VECTORS(s) + u] = splat(logs ? logs[k] : 0);
+    EACH_STATE(s, k)
+        EACH_VECTOR(s, u) row[k * VECTORS(s) + u] = splat(logs ? logs[k] : 0);
 }
 
 static void get_lane(const run *r, const vec *row, size_t lane, double *logs) {
-    for (size_t k = 0; k < r->n_states; k++) logs[k] = ((const double *)row)[k * row_width(r) + lane];
+    for (size_t k = 0; k < r->n_states; k++)
+        logs[k] = ((const double *)row)[k * row_width(r) + lane];
 }
 
 /* Hands each lane's logs to its neighbour in `direction`; the lane left over gets `edge`. */
@@ -55,14 +57,17 @@ static size_t count_unmet_lanes(const run *r, const vec *a, const vec *b, double
     return n_unmet;
 }
 
-INLINE vec *checkpoint(const run *r, size_t tile) { return r->checkpoints + tile * 2 * r->n_states; }
+INLINE vec *checkpoint(const run *r, size_t tile) {
+    return r->checkpoints + tile * 2 * r->n_states;
+}
 
 /* Lanes mostly meet soon, so later tiles seldom need a checkpoint. */
 INLINE bool has_checkpoint(const run *r, size_t tile) {
     return tile + 1 == r->n_tiles || (r->lanes > 1 && (tile < 8 || tile % 4 == 3));
 }
 
-static outcome repair_lanes(run *r, const recursion *steps, const void *output, const double *enter) {
+static outcome repair_lanes(run *r, const recursion *steps, const void *output,
+                            const double *enter) {
     vec *logs = r->work->boundary;
     size_t n_unmet = LANES, tolerated;
     r->tiles_to_meet = 0;

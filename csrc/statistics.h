@@ -5,7 +5,8 @@
 
 static void clear_statistics(const run *r, const hmmseg_backward_output *output) {
     const hmmseg_source *source = &r->block->source;
-    size_t n_states = r->n_states, per_state = source->width * (source->kind == HMMSEG_TABLE ? 1 : 3);
+    size_t n_states = r->n_states,
+           per_state = source->width * (source->kind == HMMSEG_TABLE ? 1 : 3);
     if (output->move_counts) {
         memset(output->start_counts, 0, n_states * sizeof(double));
         memset(output->move_counts, 0, r->chain->n_slots * sizeof(double));
@@ -28,7 +29,8 @@ INLINE void count_panel(const run *r, size_t n_sources, size_t n_targets, size_t
         for (size_t a = 0; a < n_sources; a++) {
             vec source = load(outgoing + a * PITCH + item);
             KEEP_IN_REGISTER(source);
-            for (size_t b = 0; b < n_targets; b++) sums[a][b] = fmadd(source, targets[b], sums[a][b]);
+            for (size_t b = 0; b < n_targets; b++)
+                sums[a][b] = fmadd(source, targets[b], sums[a][b]);
         }
     }
     const double *moves = r->chain->moves[BACKWARD].dense + i * r->chain->pitch + j;
@@ -85,7 +87,8 @@ static void count_moves_wide(const run *r, double *counts) {
             EACH_ITEM_VECTOR(r, item) {
                 wide onward = load_wide(r, work->onward, j * PITCH + item);
                 vec exponent = onward.exponent - at_least_finite(load_wide(r, beta, item).exponent);
-                vec share = onward.mantissa * lifted_move * lifted_power_of_two(exponent, -HEADROOM);
+                vec share =
+                    onward.mantissa * lifted_move * lifted_power_of_two(exponent, -HEADROOM);
                 sum = fmadd(load(work->outgoing + item), share, sum);
             }
             counts[moves->slots[e]] += total(sum);
@@ -147,7 +150,8 @@ static void add_gaussian_moments(const run *r, double *moments) {
     for (size_t c = 0; c < width; c++) {
         const double *x = r->work->columns + c * PITCH;
         bool has_missing = false;
-        EACH_ITEM_VECTOR(r, i) has_missing |= any(is_forbidden(vmax(load(x + i), splat(MINUS_INFINITY))));
+        EACH_ITEM_VECTOR(r, i)
+            has_missing |= any(is_forbidden(vmax(load(x + i), splat(MINUS_INFINITY))));
         for (size_t k = 0; k < r->n_states; k++) {
             const double *weights = r->work->posterior + k * PITCH;
             if (has_missing) add_moments(r, x, weights, true, moments + 3 * (k * width + c));
@@ -166,6 +170,7 @@ static void add_statistics(run *r, const hmmseg_backward_output *output) {
         else count_moves_scaled(r, output->move_counts);
     }
     if (!output->emission_statistics) return;
-    if (r->block->source.kind == HMMSEG_GAUSSIAN) add_gaussian_moments(r, output->emission_statistics);
+    if (r->block->source.kind == HMMSEG_GAUSSIAN)
+        add_gaussian_moments(r, output->emission_statistics);
     else WITH_STATES(r, s, false, false, count_symbols(s, r, output->emission_statistics))
 }

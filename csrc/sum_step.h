@@ -5,7 +5,8 @@
  * above that. If it does not, the run is redone on the wide route. */
 
 #define LEAST_TRUSTED 0x1p-900
-#define LEAST_LOADED 0x1p-1000 /* stands for any smaller weight in a boundary, which is not zero */
+#define LEAST_LOADED 0x1p-1000 /* stands for any smaller weight in a boundary, which is not zero \
+                                */
 #define SUM_TOLERANCE 1e-12    /* between the logs of two rows that have met */
 
 INLINE void reset_range(gauges *g) {
@@ -31,11 +32,12 @@ INLINE void note_inputs(shape s, gauges *g, const vec *row) {
 INLINE void weigh_scaled(shape s, const run *r, gauges *g, const vec *in, const double *densities,
                          size_t step, vec *out) {
     vec peak[2] = {splat(0), splat(0)};
-    EACH_STATE(s, k) EACH_VECTOR(s, u) {
-        size_t at = k * VECTORS(s) + u;
-        out[at] = in[at] * (load_step(s, densities + k * PITCH, step, u) * g->scale[u]);
-        peak[u] = k ? vmax(peak[u], out[at]) : out[at];
-    }
+    EACH_STATE(s, k)
+        EACH_VECTOR(s, u) {
+            size_t at = k * VECTORS(s) + u;
+            out[at] = in[at] * (load_step(s, densities + k * PITCH, step, u) * g->scale[u]);
+            peak[u] = k ? vmax(peak[u], out[at]) : out[at];
+        }
     EACH_VECTOR(s, u) {
         g->offset[u] += load_step(s, r->work->peaks, step, u);
         g->shift[u] -= exponent_of(g->scale[u]);
@@ -55,7 +57,8 @@ INLINE void weigh_wide(shape s, run *r, gauges *g, int direction, const vec *in,
         vec top = splat(MINUS_INFINITY);
         EACH_STATE(s, k) {
             size_t at = k * VECTORS(s) + u;
-            vec score = vmin(load_step(s, scores + k * PITCH, step, u) - at_least_finite(best), splat(0));
+            vec score =
+                vmin(load_step(s, scores + k * PITCH, step, u) - at_least_finite(best), splat(0));
             wide weighted = wide_times(get_wide(s, in, at), wide_exp(score));
             put_wide(s, out, at, weighted);
             top = vmax(top, weighted.exponent);
@@ -68,7 +71,8 @@ INLINE void weigh_wide(shape s, run *r, gauges *g, int direction, const vec *in,
 
 INLINE void move(shape s, const run *r, gauges *g, int direction, const vec *in, vec *out) {
     if (s.is_wide) {
-        if (!s.is_few && r->is_varying) step_chain_wide(s, r, true, r->chain->moves[direction], in, out);
+        if (!s.is_few && r->is_varying)
+            step_chain_wide(s, r, true, r->chain->moves[direction], in, out);
         else step_chain_wide(s, r, false, r->chain->moves[direction], in, out);
         return;
     }
@@ -89,18 +93,19 @@ INLINE void sum_step(shape s, run *r, gauges *g, int direction, const double *fa
 }
 
 /* As WITH_SHAPE, on the run's own route. */
-#define WITH_ROUTE(r, s, statement)              \
-    if ((r)->is_wide) {                          \
-        WITH_SHAPE(r, s, true, statement)        \
-    } else {                                     \
-        WITH_SHAPE(r, s, false, statement)       \
+#define WITH_ROUTE(r, s, statement)        \
+    if ((r)->is_wide) {                    \
+        WITH_SHAPE(r, s, true, statement)  \
+    } else {                               \
+        WITH_SHAPE(r, s, false, statement) \
     }
 
 /* ---- Between rows and their logs ---- */
 
 INLINE vec log_total(shape s, const vec *row, size_t u) {
     vec top = splat(s.is_wide ? MINUS_INFINITY : 0), sum = splat(0);
-    if (s.is_wide) EACH_STATE(s, k) top = vmax(top, get_wide(s, row, k * VECTORS(s) + u).exponent);
+    if (s.is_wide)
+        EACH_STATE(s, k) top = vmax(top, get_wide(s, row, k * VECTORS(s) + u).exponent);
     EACH_STATE(s, k) {
         size_t at = k * VECTORS(s) + u;
         sum += s.is_wide ? narrow(get_wide(s, row, at), top) : row[at];
@@ -125,7 +130,8 @@ static void logs_from_row(const run *r, const vec *row, vec *logs) {
         vec level = at_least_finite(log_total(s, row, u));
         EACH_STATE(s, k) {
             size_t at = k * VECTORS(s) + u;
-            logs[at] = wide_log(s.is_wide ? get_wide(s, row, at) : (wide){row[at], splat(0)}) - level;
+            logs[at] =
+                wide_log(s.is_wide ? get_wide(s, row, at) : (wide){row[at], splat(0)}) - level;
         }
     }
 }

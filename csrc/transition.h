@@ -1,4 +1,5 @@
-/* One step of the chain: out[o] is the sum, or the maximum, over i of in[i] with the move i to o. */
+/* One step of the chain: out[o] is the sum, or the maximum, over i of in[i] with the move i to o.
+ */
 
 #define OUTPUTS_AT_ONCE (REGISTERS / 4) /* with two vectors each, their sums take half of these */
 #define VECTORS_AT_ONCE 8
@@ -27,7 +28,8 @@ INLINE void step_outputs(shape s, hmmseg_semiring semiring, size_t count, const 
             EACH_VECTOR(s, u)
                 sums[o][u] = accumulate(semiring, sums[o][u], in[i * VECTORS(s) + u], move);
         }
-    for (size_t o = 0; o < count; o++) EACH_VECTOR(s, u) out[o * VECTORS(s) + u] = sums[o][u];
+    for (size_t o = 0; o < count; o++)
+        EACH_VECTOR(s, u) out[o * VECTORS(s) + u] = sums[o][u];
 }
 
 INLINE void step_across_lanes(shape s, hmmseg_semiring semiring, const double *moves, size_t pitch,
@@ -56,8 +58,8 @@ typedef struct {
 } inputs_of_lane;
 
 /* `count` vectors of neighbouring outputs of one lane; `moves` is [i][pitch]. */
-INLINE size_t step_vectors(hmmseg_semiring semiring, size_t count, const double *moves, size_t pitch,
-                           inputs_of_lane in, double *out) {
+INLINE size_t step_vectors(hmmseg_semiring semiring, size_t count, const double *moves,
+                           size_t pitch, inputs_of_lane in, double *out) {
     vec sums[VECTORS_AT_ONCE];
     for (size_t v = 0; v < count; v++) sums[v] = nothing(semiring);
     for (size_t n = 0; n < in.count; n++) {
@@ -70,8 +72,8 @@ INLINE size_t step_vectors(hmmseg_semiring semiring, size_t count, const double 
     return count * WIDTH;
 }
 
-INLINE void step_one_lane(shape s, hmmseg_semiring semiring, const hmmseg_chain *chain, int direction,
-                          inputs_of_lane in, double *out) {
+INLINE void step_one_lane(shape s, hmmseg_semiring semiring, const hmmseg_chain *chain,
+                          int direction, inputs_of_lane in, double *out) {
     const double *moves = chain->moves[!direction].dense;
     size_t o = 0, end = round_up(s.n_states, WIDTH), pitch = chain->pitch;
     while (end - o >= VECTORS_AT_ONCE * WIDTH)
@@ -91,12 +93,14 @@ OUTLINE void select_moves(const run *r, size_t offset) {
     }
     r->work->move_row = rows[0];
     for (size_t u = 0; u < 2 && r->lanes > 1; u++)
-        gather_rows(rows + u * WIDTH, r->chain->n_slots, (double *)(r->work->lane_moves + u), LANES);
+        gather_rows(rows + u * WIDTH, r->chain->n_slots, (double *)(r->work->lane_moves + u),
+                    LANES);
 }
 
 /* The same for the step of the current tile in `direction`. */
 INLINE void select_step(shape s, const run *r, int direction, size_t step) {
-    if (!s.is_few && r->is_varying) select_moves(r, r->base - r->first + step + (direction == FORWARD));
+    if (!s.is_few && r->is_varying)
+        select_moves(r, r->base - r->first + step + (direction == FORWARD));
 }
 
 INLINE vec edge_value(shape s, const scratch *work, bool is_varying, const move_table *moves,
@@ -106,8 +110,8 @@ INLINE vec edge_value(shape s, const scratch *work, bool is_varying, const move_
     return s.has_lanes ? work->lane_moves[2 * slot + u] : splat(work->move_row[slot]);
 }
 
-INLINE void step_along_edges(shape s, hmmseg_semiring semiring, const scratch *work, bool is_varying,
-                             move_table moves, const vec *in, vec *out) {
+INLINE void step_along_edges(shape s, hmmseg_semiring semiring, const scratch *work,
+                             bool is_varying, move_table moves, const vec *in, vec *out) {
     EACH_STATE(s, o) {
         vec sums[2] = {nothing(semiring), nothing(semiring)};
         for (size_t e = moves.first[o]; e < moves.first[o + 1]; e++) {
@@ -126,11 +130,12 @@ INLINE void step_by_jumps(shape s, hmmseg_semiring semiring, move_table moves, s
                           const vec *in, vec *out) {
     vec same = splat(semiring == HMMSEG_MAX_PLUS ? 0 : 1);
     vec below[2] = {nothing(semiring), nothing(semiring)}, above[2] = {below[0], below[1]};
-    EACH_STATE(s, k) EACH_VECTOR(s, u) {
-        vec leaving = moves.jumps_by_input ? splat(moves.jumps[k]) : same;
-        out[k * VECTORS(s) + u] = below[u];
-        below[u] = accumulate(semiring, below[u], in[k * VECTORS(s) + u], leaving);
-    }
+    EACH_STATE(s, k)
+        EACH_VECTOR(s, u) {
+            vec leaving = moves.jumps_by_input ? splat(moves.jumps[k]) : same;
+            out[k * VECTORS(s) + u] = below[u];
+            below[u] = accumulate(semiring, below[u], in[k * VECTORS(s) + u], leaving);
+        }
     for (size_t k = s.n_states; k-- > 0;) {
         vec jump = splat(moves.jumps[k]), stay = splat(moves.dense[k * pitch + k]);
         EACH_VECTOR(s, u) {
@@ -193,7 +198,8 @@ INLINE void step_chain_wide(shape s, const run *r, bool is_varying, move_table m
             EACH_VECTOR(s, u) {
                 wide from = get_wide(s, in, (size_t)moves.inputs[e] * VECTORS(s) + u);
                 vec move = edge_value(s, r->work, is_varying, &moves, e, u);
-                vec drop = is_varying ? vmin(from.exponent - top[u], splat(0)) : from.exponent - top[u];
+                vec drop =
+                    is_varying ? vmin(from.exponent - top[u], splat(0)) : from.exponent - top[u];
                 vec lifted = lifted_power_of_two(drop, HEADROOM) * from.mantissa;
                 sums[u] = fmadd(lifted, move * HEADROOM_FACTOR, sums[u]);
             }

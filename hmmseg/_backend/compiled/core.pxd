@@ -112,3 +112,7 @@ cdef extern from "hmmseg.h" nogil:
     void hmmseg_walk(size_t n_steps, const hmmseg_pattern *pattern, hmmseg_varying moves,
                      const double *log_beta, const double *log_onward, const double *uniforms,
                      int32_t *states)
+    void hmmseg_block_weights(size_t n_blocks, size_t k, const hmmseg_pattern *pattern,
+                              hmmseg_varying moves, const double *log_posterior,
+                              const double *log_beta, const double *log_onward, double *work,
+                              double *weights)

@@ -58,8 +58,11 @@ cdef class Loan:
             raise ValueError(f"a kernel needs {count} aligned items of type {formats.decode()}")
         return view
 
+    cdef double *required(self, array, size_t count, int flags) except NULL:
+        return <double *>self.view(array, count, b"d", flags).buf
+
     cdef double *floats(self, array, size_t count, int flags) except? NULL:
-        return NULL if array is None else <double *>self.view(array, count, b"d", flags).buf
+        return NULL if array is None else self.required(array, count, flags)
 
     cdef int32_t *numbers(self, array, size_t count, int32_t least, int64_t limit,
                           int flags) except NULL:
@@ -120,7 +123,7 @@ cdef class Loan:
         to.pins, to.pin_scores = NULL, NULL
         if pins is not None:
             scores, index = pins
-            to.pin_scores = self.floats(scores, len(scores) * n_states, READ)
+            to.pin_scores = self.required(scores, len(scores) * n_states, READ)
             to.pins = self.numbers(index, length, 0, len(scores), READ)
         to.kind, to.width, to.symbol_bytes, to.parameters = kind, 1, 0, NULL
         if to.kind == HMMSEG_SCORES:
@@ -205,13 +208,13 @@ cdef class SumProduct(Chain):
             output.log_density_weight = gains.log_density
         if logs is not None:
             size = span.length * n_states
-            output.log_posterior = <double *>loan.view(logs.posterior, size, b"d", PyBUF_WRITABLE).buf
-            output.log_density = <double *>loan.view(logs.density, size, b"d", PyBUF_WRITABLE).buf
-            output.log_beta = <double *>loan.view(logs.beta, size, b"d", PyBUF_WRITABLE).buf
-            output.log_onward = <double *>loan.view(logs.onward, size, b"d", PyBUF_WRITABLE).buf
+            output.log_posterior = loan.required(logs.posterior, size, PyBUF_WRITABLE)
+            output.log_density = loan.required(logs.density, size, PyBUF_WRITABLE)
+            output.log_beta = loan.required(logs.beta, size, PyBUF_WRITABLE)
+            output.log_onward = loan.required(logs.onward, size, PyBUF_WRITABLE)
         if counts is not None:
             starts, moves, emissions = counts
-            output.start_counts = <double *>loan.view(starts, n_states, b"d", PyBUF_WRITABLE).buf
+            output.start_counts = loan.required(starts, n_states, PyBUF_WRITABLE)
             output.move_counts = loan.floats(moves, self.n_slots, PyBUF_WRITABLE)
             if span.source.kind != HMMSEG_SCORES:
                 output.emission_statistics = loan.floats(
@@ -292,7 +295,7 @@ cdef class Kernels:
         draws = np.zeros(length, np.int32)
         cdef const double *table = loan.floats(cumulative, len(cumulative) * n_outcomes, READ)
         cdef const int32_t *row = loan.numbers(rows, length, 0, len(cumulative), READ)
-        cdef const double *uniform = <double *>loan.view(uniforms, length, b"d", READ).buf
+        cdef const double *uniform = loan.required(uniforms, length, READ)
         cdef int32_t *out = loan.numbers(draws, length, 0, n_outcomes, PyBUF_WRITABLE)
         with nogil:
             hmmseg_draw(length, n_outcomes, table, row, uniform, out)
@@ -311,10 +314,28 @@ cdef class Kernels:
         if path[0] < 0:
             raise ValueError("a walk needs its first state")
         if logs is not None:
-            log_beta = <double *>loan.view(logs.beta, n_steps * layout.n_states, b"d", READ).buf
-            log_onward = <double *>loan.view(logs.onward, n_steps * layout.n_states, b"d", READ).buf
+            log_beta = loan.required(logs.beta, n_steps * layout.n_states, READ)
+            log_onward = loan.required(logs.onward, n_steps * layout.n_states, READ)
         with nogil:
             hmmseg_walk(n_steps, &layout, steps, log_beta, log_onward, uniform, path)
+
+    def block_weights(self, size_t k, pattern, moves not None, logs, out):
+        cdef Loan loan = Loan.__new__(Loan)
+        cdef hmmseg_pattern layout
+        cdef hmmseg_varying steps
+        cdef size_t n_blocks = len(out), n_steps = n_blocks + k - 2
+        if not 2 <= k <= 64 or pattern.n_states ** int(k) > HMMSEG_MAX_SLOTS:
+            raise ValueError(f"a kernel cannot take blocks of {k} states")
+        loan.varying(moves, n_steps, loan.pattern(pattern, &layout), &steps)
+        cdef size_t size = n_steps * layout.n_states, n_slots = layout.n_states**k
+        cdef const double *posterior = loan.required(logs.posterior, size, READ)
+        cdef const double *beta = loan.required(logs.beta, size, READ)
+        cdef const double *onward = loan.required(logs.onward, size, READ)
+        cdef double *weights = loan.required(out, n_blocks * n_slots, PyBUF_WRITABLE)
+        cdef double *work = <double *>loan.work(8 * (n_slots + k * layout.n_states**2))
+        with nogil:
+            hmmseg_block_weights(n_blocks, k, &layout, steps, posterior, beta, onward, work,
+                                 weights)
 
 
 def available():

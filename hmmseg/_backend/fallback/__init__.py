@@ -1,5 +1,6 @@
 """The kernels in log-space NumPy: the backend that needs no compiler."""
 
+from hmmseg._backend.fallback.block_weights import block_weights
 from hmmseg._backend.fallback.draw import draw, walk
 from hmmseg._backend.fallback.max_plus import MaxPlus
 from hmmseg._backend.fallback.sum_product import SumProduct
@@ -10,3 +11,4 @@ class Kernels:
     max_plus = MaxPlus
     draw = staticmethod(draw)
     walk = staticmethod(walk)
+    block_weights = staticmethod(block_weights)
