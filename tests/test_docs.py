@@ -3,6 +3,7 @@
 import doctest
 import pkgutil
 import re
+import runpy
 from importlib import import_module
 from pathlib import Path
 
@@ -33,3 +34,10 @@ def test_docstrings():
     results = [doctest.testmod(import_module(name)) for name in MODULES]
     assert sum(result.attempted for result in results) > 0
     assert sum(result.failed for result in results) == 0
+
+
+@pytest.mark.parametrize("name", ["decoders"])
+def test_pictures_can_be_drawn(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.argv", [name, str(tmp_path / "picture.png")])
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+    assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")
