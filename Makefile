@@ -1,7 +1,7 @@
 # Each target sets up what it needs in .venv.
 PYTHON ?= python3
 BIN = .venv/bin
-BUILD_INPUTS = setup.py pyproject.toml $(wildcard csrc/* hmmseg/_backend/compiled/*.p[xy][dx])
+BUILD_INPUTS = setup.py pyproject.toml $(wildcard csrc/* hmmseg/_backend/compiled/*.p[xy][dix])
 WARNINGS = -std=c11 -O2 -Wall -Wextra -Wpedantic -Wshadow -Werror
 
 .PHONY: demo test bench lint

@@ -33,7 +33,7 @@ def compiled_backend():
     kernels = Extension(
         "hmmseg._backend.compiled.kernels",
         ["hmmseg/_backend/compiled/kernels.pyx", *sorted(glob("csrc/*.c"))],
-        depends=[*sorted(glob("csrc/*.h")), "hmmseg/_backend/compiled/core.pxd"],
+        depends=[*sorted(glob("csrc/*.h")), *sorted(glob("hmmseg/_backend/compiled/*.px[di]"))],
         include_dirs=["csrc"],
         define_macros=[("Py_LIMITED_API", "0x030B0000")] if STABLE_ABI else [],
         py_limited_api=STABLE_ABI,

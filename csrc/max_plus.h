@@ -66,7 +66,7 @@ static void save_max_plus(run *r, vec *logs) { copy_row(shape_of(r), logs, r->wo
 
 static int64_t max_plus(const hmmseg_chain *chain, const hmmseg_block *block, void *work,
                         double *next_enter, double *previous_leave, hmmseg_path path,
-                        double *best_scores) {
+                        double *best_scores, size_t n_best) {
     const recursion steps = {load_max_plus, advance_max_plus, save_max_plus, 0};
     size_t n_states = chain->n_states;
     plan p;
@@ -78,7 +78,8 @@ static int64_t max_plus(const hmmseg_chain *chain, const hmmseg_block *block, vo
     if (!path.states || first_impossible(&p) != HMMSEG_POSSIBLE) return first_impossible(&p);
 
     for (run *r = p.runs; best_scores && r < p.runs + p.n_runs; r++)
-        for (size_t tile = 0; tile < r->n_tiles; tile++) {
+        for (size_t tile = (r->stretch - smaller(n_best, r->stretch)) / steps_per_tile(r);
+             tile < r->n_tiles; tile++) {
             seek_tile(r, tile);
             write_table(r, best_score_plane(r), best_scores);
         }

@@ -11,17 +11,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "compiler.h"
 #include "hmmseg.h"
-
-#if defined(__GNUC__) || defined(__clang__)
-#define INLINE static inline __attribute__((always_inline))
-#define OUTLINE static __attribute__((noinline))
-#define HAS_VECTORS 1
-#else
-#define INLINE static inline
-#define OUTLINE static
-#define HAS_VECTORS 0
-#endif
 
 #if HAS_VECTORS && defined(__x86_64__)
 #define HAS_X86 1
@@ -72,6 +63,7 @@ static inline bool cpu_supports(hmmseg_isa isa) {
 #define ISA_NAME "avx512"
 #define TARGET "avx512f,avx512dq,fma"
 #define X86(operation) _mm512_##operation##_pd
+#define SCALE _mm512_scalef_pd /* x * 2^n */
 #endif
 
 #ifdef WIDTH
@@ -243,18 +235,6 @@ INLINE void store_whole(void *to, size_t bytes, vec v) {
     }
 #endif
 }
-
-#if HAS_VECTORS
-INLINE uint32_t count_bits(uint32_t bits) { return (uint32_t)__builtin_popcount(bits); }
-INLINE uint32_t lowest_bit(uint32_t bits) { return (uint32_t)__builtin_ctz(bits); }
-#else
-INLINE uint32_t count_bits(uint32_t bits) {
-    uint32_t count = 0;
-    for (; bits; bits &= bits - 1) count++;
-    return count;
-}
-INLINE uint32_t lowest_bit(uint32_t bits) { return count_bits(~bits & (bits - 1)); }
-#endif
 
 /* The address need not exist. */
 INLINE void prefetch(uintptr_t address) {

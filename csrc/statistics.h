@@ -75,23 +75,26 @@ static void count_moves_scaled(const run *r, double *counts) {
 static void count_moves_wide(const run *r, double *counts) {
     const move_table *moves = &r->chain->moves[BACKWARD];
     const scratch *work = r->work;
+    double *shares = work->outgoing, *levels = work->closed;
     for (size_t i = 0; i < r->n_states; i++) {
         const double *beta = work->beta + i * PITCH;
         EACH_ITEM_VECTOR(r, item) {
             vec posterior = load(work->posterior + i * PITCH + item);
-            store(work->outgoing + item, posterior / vmax(load(beta + item), splat(1)));
+            store(shares + item, posterior / vmax(load(beta + item), splat(1)));
+            store(levels + item, at_least_finite(load_wide(r, beta, item).exponent));
         }
         for (size_t e = moves->first[i]; e < moves->first[i + 1]; e++) {
             size_t j = (size_t)moves->inputs[e];
-            vec sum = splat(0), lifted_move = splat(moves->values[e] * HEADROOM_FACTOR);
-            EACH_ITEM_VECTOR(r, item) {
-                wide onward = load_wide(r, work->onward, j * PITCH + item);
-                vec exponent = onward.exponent - at_least_finite(load_wide(r, beta, item).exponent);
-                vec share =
-                    onward.mantissa * lifted_move * lifted_power_of_two(exponent, -HEADROOM);
-                sum = fmadd(load(work->outgoing + item), share, sum);
-            }
-            counts[moves->slots[e]] += total(sum);
+            vec sums[2] = {splat(0), splat(0)}, move = splat(moves->values[e] * HEADROOM_FACTOR);
+            const double *mantissas = work->onward + j * PITCH,
+                         *exponents = mantissas + plane_size(r);
+            for (size_t item = 0, end = r->padded; item < end; item += LANES)
+                for (size_t u = 0, at = item; u < 2; u++, at += WIDTH) {
+                    vec rise = load(exponents + at) - load(levels + at);
+                    vec share = times_power_of_two(move, rise - HEADROOM, 0);
+                    sums[u] = fmadd(load(shares + at) * load(mantissas + at), share, sums[u]);
+                }
+            counts[moves->slots[e]] += total(sums[0] + sums[1]);
         }
     }
 }

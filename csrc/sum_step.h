@@ -5,9 +5,10 @@
  * above that. If it does not, the run is redone on the wide route. */
 
 #define LEAST_TRUSTED 0x1p-900
-#define LEAST_LOADED 0x1p-1000 /* stands for any smaller weight in a boundary, which is not zero \
-                                */
-#define SUM_TOLERANCE 1e-12    /* between the logs of two rows that have met */
+#define LEAST_LOADED                                                                          \
+    0x1p-1000               /* stands for any smaller weight in a boundary, which is not zero \
+                             */
+#define SUM_TOLERANCE 1e-12 /* between the logs of two rows that have met */
 
 INLINE void reset_range(gauges *g) {
     g->lowest_output = g->lowest_nonzero_input = g->lowest_peak = splat(1);

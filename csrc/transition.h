@@ -179,29 +179,30 @@ INLINE void step_from_all(shape s, hmmseg_semiring semiring, const run *r, int d
 #define HEADROOM 500
 #define HEADROOM_FACTOR 0x1p500
 
+INLINE vec lifted_edge_value(shape s, const run *r, bool is_varying, const move_table *moves,
+                             size_t edge, size_t u) {
+    if (!is_varying) return splat(moves->values[edge] * HEADROOM_FACTOR);
+    return edge_value(s, r->work, true, moves, edge, u) * HEADROOM_FACTOR;
+}
+
 INLINE void step_chain_wide(shape s, const run *r, bool is_varying, move_table moves, const vec *in,
                             vec *out) {
     EACH_STATE(s, o) {
-        size_t first = moves.first[o], end = moves.first[o + 1];
-        vec top[2], sums[2];
-        EACH_VECTOR(s, u) top[u] = splat(MINUS_INFINITY), sums[u] = splat(0);
-        for (size_t e = first; e < end; e++)
+        vec top[2] = {splat(-DBL_MAX), splat(-DBL_MAX)}, sums[2] = {splat(0), splat(0)};
+        for (size_t e = moves.first[o]; e < moves.first[o + 1]; e++)
             EACH_VECTOR(s, u) {
                 vec exponent = get_wide(s, in, (size_t)moves.inputs[e] * VECTORS(s) + u).exponent;
-                if (is_varying) {
-                    mask is_shut = equal(edge_value(s, r->work, true, &moves, e, u), splat(0));
-                    exponent = pick(is_shut, top[u], exponent);
-                }
+                vec move = lifted_edge_value(s, r, is_varying, &moves, e, u);
+                if (is_varying) exponent = pick(equal(move, splat(0)), top[u], exponent);
                 top[u] = vmax(top[u], exponent);
             }
-        for (size_t e = first; e < end; e++)
+        for (size_t e = moves.first[o]; e < moves.first[o + 1]; e++)
             EACH_VECTOR(s, u) {
                 wide from = get_wide(s, in, (size_t)moves.inputs[e] * VECTORS(s) + u);
-                vec move = edge_value(s, r->work, is_varying, &moves, e, u);
-                vec drop =
-                    is_varying ? vmin(from.exponent - top[u], splat(0)) : from.exponent - top[u];
-                vec lifted = lifted_power_of_two(drop, HEADROOM) * from.mantissa;
-                sums[u] = fmadd(lifted, move * HEADROOM_FACTOR, sums[u]);
+                vec move = lifted_edge_value(s, r, is_varying, &moves, e, u),
+                    drop = from.exponent - top[u];
+                if (is_varying) drop = vmin(drop, splat(0));
+                sums[u] = fmadd(times_power_of_two(move, drop, HEADROOM), from.mantissa, sums[u]);
             }
         EACH_VECTOR(s, u) {
             wide sum = widen(sums[u], splat(-2 * HEADROOM));

@@ -28,6 +28,15 @@ INLINE vec lifted_power_of_two(vec n, double lift) {
 /* 2^n for whole n <= 1023; 0 if n < -1022 or n is NaN. */
 INLINE vec power_of_two(vec n) { return lifted_power_of_two(n, 0); }
 
+/* x * 2^(n + lift) for whole n, which may be -inf but not NaN. Far below 1 it may be 0. */
+INLINE vec times_power_of_two(vec x, vec n, int lift) {
+#ifdef SCALE
+    return SCALE(x * ldexp(1, lift), n);
+#else
+    return x * lifted_power_of_two(n, lift);
+#endif
+}
+
 /* floor(log2(x)) for positive normal x. */
 INLINE vec exponent_of(vec x) {
     return from_bits(to_bits(x) >> 52 | to_bits(splat(0x1.8p52))) - EXPONENT_SHIFTER;

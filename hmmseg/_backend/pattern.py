@@ -38,6 +38,11 @@ class Pattern:
         order = np.argsort(self.targets, kind="stable")
         return order, self.targets[order].searchsorted(np.arange(self.n_states + 1))
 
+    def matrix(self, values: Floats, absent: float) -> Floats:
+        matrix = np.full((self.n_states, self.n_states), absent, float)
+        matrix[self.sources, self.targets] = values
+        return matrix
+
     def look_up(
         self, values: Floats, matrices: Array, sources: Array, targets: Array, absent: float
     ) -> Floats:

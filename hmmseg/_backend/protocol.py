@@ -9,6 +9,7 @@ from hmmseg._types import Array, Floats, Ints, States
 
 MAX_STATES = 65536
 SCORE_GRID = 2.0**-36  # max-plus scores are multiples of this, so that their sums are exact
+TIE = 1e-9  # scores this close count as equal in nodes and barriers
 SCORES, TABLE, GAUSSIAN = range(3)
 
 
@@ -86,6 +87,14 @@ class Logs(NamedTuple):
     onward: Floats  # -inf where a sequence ends
 
 
+class FoundNodes(NamedTuple):
+    n_done: int  # the leading positions whose nodes are all listed
+    positions: Ints
+    states: States
+    orders: Ints
+    strong_orders: Ints  # -1 if never
+
+
 class Recursion(Protocol):
     """A chain that is ready to run. It is read-only, so threads may share it."""
 
@@ -115,8 +124,28 @@ class SumProduct(Recursion, Protocol):
 
 class MaxPlus(Recursion, Protocol):
     def forward_backward(
-        self, block: Block, path: States | None = None, best_scores: Floats | None = None
+        self,
+        block: Block,
+        path: States | None = None,
+        best_scores: Floats | None = None,
+        n_best: int = ...,
     ) -> Outcome: ...
+    def settle(self, best_scores: Floats, n_survivors: Array, following: int) -> States: ...
+    def find_nodes(self, best_scores: Floats, max_order: int, is_end: bool) -> FoundNodes: ...
+
+    def advance(
+        self,
+        source: Source,
+        enter: Floats,
+        best_scores: Floats,
+        n_survivors: Array,
+        first: int,
+        stop: int,
+    ) -> States | None:
+        """Add a short chunk's rows at `stop`, update `enter`, and settle the rows from `first`.
+
+        If the chunk is impossible, return None and change nothing.
+        """
 
 
 class Backend(Protocol):
@@ -126,6 +155,9 @@ class Backend(Protocol):
     def block_weights(
         self, k: int, pattern: Pattern, moves: Indexed, logs: Logs, out: Floats
     ) -> None: ...
+    def scan(
+        self, entries: Floats, scores: Floats, path: States, max_length: int, n_starts: int
+    ) -> Ints: ...
     def walk(
         self,
         pattern: Pattern,
@@ -166,6 +198,11 @@ def log_sum(logs: Floats) -> Floats:
     """Return the log of the sum of the exponentials of each row."""
     top = finite(logs.max(axis=-1))
     return log(np.exp(logs - top[..., None]).sum(axis=-1)) + top
+
+
+def max_plus_product(first: Floats, second: Floats) -> Floats:
+    """Multiply matrices, or stacks of them, with max in place of + and + in place of *."""
+    return np.asarray((first[..., :, :, None] + second[..., None, :, :]).max(axis=-2))
 
 
 def agree(first: Floats, second: Floats, tolerance: float) -> Array:

@@ -97,7 +97,7 @@ cdef extern from "hmmseg.h" nogil:
                                const hmmseg_backward_output *backward) noexcept nogil
         int64_t (*max_plus)(const hmmseg_chain *chain, const hmmseg_block *block, void *work,
                             double *next_enter, double *previous_leave,
-                            hmmseg_path path, double *best_scores) noexcept nogil
+                            hmmseg_path path, double *best_scores, size_t n_best) noexcept nogil
 
     ctypedef enum hmmseg_isa:
         HMMSEG_SCALAR
@@ -116,3 +116,22 @@ cdef extern from "hmmseg.h" nogil:
                               hmmseg_varying moves, const double *log_posterior,
                               const double *log_beta, const double *log_onward, double *work,
                               double *weights)
+
+    size_t hmmseg_settle(const hmmseg_chain *chain, size_t length, const double *best_scores,
+                         int32_t *n_survivors, int32_t next, int32_t *work, int32_t *path)
+
+    ctypedef struct hmmseg_nodes:
+        size_t count
+        size_t capacity
+        int64_t *positions
+        int64_t *orders
+        int64_t *strong_orders
+        int32_t *states
+
+    size_t hmmseg_nodes_bytes(size_t n_states, size_t length)
+    size_t hmmseg_find_nodes(const hmmseg_chain *chain, size_t length, const double *best_scores,
+                             size_t max_order, int is_end, void *work, hmmseg_nodes *nodes)
+    size_t hmmseg_scan_bytes(size_t n_states, size_t max_length)
+    void hmmseg_scan(size_t n_states, const double *entries, size_t length, const double *scores,
+                     const int32_t *path, size_t max_length, size_t n_starts, void *work,
+                     int64_t *stops)

@@ -11,15 +11,15 @@ from cpython.buffer cimport (
 )
 from libc.stdint cimport int32_t, int64_t, uintptr_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memset, strchr
+from libc.string cimport memcpy, memset, strchr
 
 from hmmseg._backend.compiled.core cimport *
 
 import numpy as np
 
-from hmmseg._backend.protocol import Outcome
+from hmmseg._backend.protocol import FoundNodes, Outcome
 
-cdef object empty = np.empty
+cdef object empty = np.empty, INT32 = np.dtype(np.int32)
 cdef object NO_LIKELIHOODS = np.empty(0)
 
 cdef enum:
@@ -30,129 +30,7 @@ cdef enum:
 cdef class Chain
 
 
-@cython.final
-cdef class Loan:
-    """The memory that one kernel call uses. It is given back when this object goes."""
-
-    cdef Py_buffer views[MOST_ARRAYS]
-    cdef int n_views
-
-    def __dealloc__(self):
-        for i in range(self.n_views):
-            PyBuffer_Release(&self.views[i])
-
-    cdef Py_buffer *view(self, array, size_t count, const char *formats, int flags) except NULL:
-        if self.n_views == MOST_ARRAYS:
-            raise ValueError("a kernel got too many arrays")
-        cdef Py_buffer *view = &self.views[self.n_views]
-        PyObject_GetBuffer(array, view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | flags)
-        self.n_views += 1
-        cdef const char *format = view.format + (view.format[0] == b"=" or view.format[0] == b"<")
-        if (
-            format[0] == 0
-            or format[1] != 0
-            or strchr(formats, format[0]) == NULL
-            or <size_t>view.len != count * view.itemsize
-            or <uintptr_t>view.buf % view.itemsize
-        ):
-            raise ValueError(f"a kernel needs {count} aligned items of type {formats.decode()}")
-        return view
-
-    cdef double *required(self, array, size_t count, int flags) except NULL:
-        return <double *>self.view(array, count, b"d", flags).buf
-
-    cdef double *floats(self, array, size_t count, int flags) except? NULL:
-        return NULL if array is None else self.required(array, count, flags)
-
-    cdef int32_t *numbers(self, array, size_t count, int32_t least, int64_t limit,
-                          int flags) except NULL:
-        """Borrow whole numbers, each at least `least` and below `limit`."""
-        view = self.view(array, count, b"i" if sizeof(long) == 8 else b"il", flags)
-        cdef int32_t *numbers = <int32_t *>view.buf
-        cdef int32_t lowest = least, highest = least
-        cdef size_t i
-        for i in range(count):
-            lowest, highest = min(lowest, numbers[i]), max(highest, numbers[i])
-        if lowest < least or highest >= limit:
-            raise ValueError(f"a kernel needs numbers from {least} to {limit - 1}")
-        return numbers
-
-    cdef int64_t *rising(self, array, size_t count, int64_t least, int64_t most) except NULL:
-        view = self.view(array, count, b"ql" if sizeof(long) == 8 else b"q", READ)
-        cdef int64_t *numbers = <int64_t *>view.buf
-        cdef size_t i
-        for i in range(count):
-            if not (numbers[i - 1] if i else least - 1) < numbers[i] <= most:
-                raise ValueError(f"a kernel needs numbers that rise from {least} to {most}")
-        return numbers
-
-    cdef size_t pattern(self, pattern, hmmseg_pattern *to) except 0:
-        """Return the number of slots."""
-        to.n_states, to.first, to.targets = pattern.n_states, NULL, NULL
-        cdef size_t n_slots = pattern.n_slots
-        if not (1 <= to.n_states <= HMMSEG_MAX_STATES and 1 <= n_slots <= HMMSEG_MAX_SLOTS):
-            raise ValueError(f"a kernel cannot take {to.n_states} states and {n_slots} moves")
-        if n_slots != to.n_states * to.n_states:
-            to.first = self.rising(pattern.first, to.n_states + 1, 0, n_slots)
-            to.targets = self.numbers(pattern.targets, n_slots, 0, to.n_states, READ)
-            if to.first[0] != 0 or to.first[to.n_states] != <int64_t>n_slots:
-                raise ValueError("a pattern's states must share out all its slots")
-        return n_slots
-
-    cdef int varying(self, varying, size_t length, size_t n_slots, hmmseg_varying *to) except -1:
-        to.values, to.index = NULL, NULL
-        if varying is not None:
-            values, index = varying
-            to.values = self.floats(values, len(values) * n_slots, READ)
-            to.index = self.numbers(index, length, 0, len(values), READ)
-        return 0
-
-    cdef void *work(self, size_t n_bytes) except NULL:
-        # NumPy asks for huge pages, which a long tape needs.
-        return self.view(empty(n_bytes // 8 + 1), n_bytes // 8 + 1, b"d", PyBUF_WRITABLE).buf
-
-    cdef int path(self, states, size_t count, int flags, hmmseg_path *path) except -1:
-        path.states = NULL
-        if states is not None:
-            view = self.view(states, count, b"bi" if sizeof(long) == 8 else b"bil", flags)
-            path.states, path.state_bytes = view.buf, view.itemsize
-        return 0
-
-    cdef int source(self, source, size_t length, size_t n_states, hmmseg_source *to) except -1:
-        kind, data, parameters, _, pins, _ = source
-        to.pins, to.pin_scores = NULL, NULL
-        if pins is not None:
-            scores, index = pins
-            to.pin_scores = self.required(scores, len(scores) * n_states, READ)
-            to.pins = self.numbers(index, length, 0, len(scores), READ)
-        to.kind, to.width, to.symbol_bytes, to.parameters = kind, 1, 0, NULL
-        if to.kind == HMMSEG_SCORES:
-            to.data = self.view(data, length * n_states, b"d", READ).buf
-            return 0
-        to.width = len(parameters) if to.kind == HMMSEG_TABLE else parameters.shape[1]
-        if to.kind == HMMSEG_TABLE and to.width >= 1:
-            view = self.view(data, length, b"Bql" if sizeof(long) == 8 else b"Bq", READ)
-            to.data, to.symbol_bytes = view.buf, view.itemsize
-            to.parameters = self.floats(parameters, to.width * (2 * n_states + 1), READ)
-        elif to.kind == HMMSEG_GAUSSIAN and 1 <= to.width <= HMMSEG_MAX_COLUMNS:
-            to.data = self.view(data, length * to.width, b"d", READ).buf
-            to.parameters = self.floats(parameters, n_states * to.width * 3, READ)
-        else:
-            raise ValueError(f"a kernel cannot read a source of kind {kind} and width {to.width}")
-        return 0
-
-    cdef int block(self, block, Chain chain, hmmseg_block *to) except -1:
-        cdef size_t n_states = chain.n_states
-        start, stop, source, stops, enter, leave = block
-        to.length, to.n_stops = stop - start, len(stops)
-        if not 1 <= to.length <= HMMSEG_MAX_BLOCK:
-            raise ValueError(f"a kernel cannot take a block of {to.length} positions")
-        self.source(source, to.length, n_states, &to.source)
-        self.varying(source[5], to.length + 1, chain.n_slots, &to.varying)
-        to.stops = self.rising(stops, to.n_stops, 1, to.length)
-        to.enter = self.floats(enter, n_states, READ)
-        to.leave = self.floats(leave, n_states, READ)
-        return 0
+include "loan.pxi"
 
 
 cdef class Chain:
@@ -246,13 +124,13 @@ cdef class SumProduct(Chain):
 @cython.final
 cdef class MaxPlus(Chain):
     def forward(self, block):
-        return self.run(block, None, None)
+        return self.run(block, None, None, 0)
 
-    def forward_backward(self, block, path=None, best_scores=None):
+    def forward_backward(self, block, path=None, best_scores=None, n_best=HMMSEG_MAX_BLOCK):
         states = empty(block.stop - block.start, np.int32) if path is None else path
-        return self.run(block, states, best_scores)
+        return self.run(block, states, best_scores, n_best)
 
-    cdef run(self, block, states, best_scores):
+    cdef run(self, block, states, best_scores, size_t n_best):
         cdef Loan loan = Loan.__new__(Loan)
         cdef hmmseg_block span
         cdef hmmseg_path path
@@ -266,10 +144,77 @@ cdef class MaxPlus(Chain):
         cdef double *best = loan.floats(best_scores, span.length * self.n_states, PyBUF_WRITABLE)
         cdef void *work = loan.work(self.kernels.work_bytes(task, self.chain, &span))
         with nogil:
-            impossible_at = self.kernels.max_plus(self.chain, &span, work, enter, leave, path, best)
+            impossible_at = self.kernels.max_plus(self.chain, &span, work, enter, leave, path,
+                                                  best, n_best)
         if states is None or impossible_at != HMMSEG_POSSIBLE:
             previous_leave = None
         return Outcome(impossible_at, next_enter, previous_leave, NO_LIKELIHOODS)
+
+    def settle(self, best_scores, n_survivors, int32_t following):
+        cdef Loan loan = Loan.__new__(Loan)
+        cdef size_t length = len(best_scores)
+        if following > <int32_t>self.n_states:
+            raise ValueError(f"there is no state {following}")
+        return self.settled(loan, length, loan.required(best_scores, length * self.n_states, READ),
+                            loan.int32s(n_survivors, length, PyBUF_WRITABLE), following)
+
+    def advance(self, source, enter, best_scores, n_survivors, size_t first, size_t stop):
+        cdef Loan loan = Loan.__new__(Loan)
+        cdef hmmseg_block span
+        cdef size_t n_states = self.n_states, capacity = len(n_survivors)
+        memset(&span, 0, sizeof(span))
+        span.length = len(source[1])
+        if not (first <= stop <= capacity and 1 <= span.length <= min(capacity - stop, 1 << 16)):
+            raise ValueError("a chunk must be short and fit its table")
+        loan.source(source, span.length, n_states, &span.source)
+        cdef double *entering = loan.required(enter, n_states, PyBUF_WRITABLE)
+        cdef double *rows = loan.required(best_scores, capacity * n_states, PyBUF_WRITABLE)
+        cdef int32_t *counts = loan.int32s(n_survivors, capacity, PyBUF_WRITABLE)
+        span.enter = entering
+        # Two boundaries and a path come first in the kernel's memory.
+        cdef size_t own = 2 * n_states + span.length
+        cdef size_t n_bytes = self.kernels.work_bytes(HMMSEG_VITERBI, self.chain, &span)
+        cdef double *work = <double *>loan.work(8 * own + n_bytes)
+        cdef hmmseg_path path = hmmseg_path(work + 2 * n_states, 4)
+        if self.kernels.max_plus(self.chain, &span, work + own, work, work + n_states, path,
+                                 rows + stop * n_states, span.length) != HMMSEG_POSSIBLE:
+            return None
+        memcpy(entering, work, n_states * sizeof(double))
+        memset(counts + stop, 0, span.length * sizeof(int32_t))
+        return self.settled(loan, stop + span.length - first, rows + first * n_states,
+                            counts + first, -1)
+
+    cdef settled(self, Loan loan, size_t length, const double *rows, int32_t *counts,
+                 int32_t following):
+        cdef size_t own = 2 * self.n_states + 2
+        cdef int32_t *work = <int32_t *>loan.work((own + length) * sizeof(int32_t))
+        length = hmmseg_settle(self.chain, length, rows, counts, following, work, work + own)
+        path = empty(length, INT32)
+        cdef Py_buffer view
+        if length:
+            PyObject_GetBuffer(path, &view, PyBUF_WRITABLE)
+            memcpy(view.buf, work + own, length * sizeof(int32_t))
+            PyBuffer_Release(&view)
+        return path
+
+    def find_nodes(self, best_scores, size_t max_order, bint is_end):
+        cdef Loan loan = Loan.__new__(Loan)
+        cdef size_t length = len(best_scores), capacity = length + self.n_states, n_done
+        cdef const double *rows = loan.required(best_scores, length * self.n_states, READ)
+        positions, orders, strong_orders = empty((3, capacity), np.int64)
+        states = empty(capacity, INT32)
+        cdef hmmseg_nodes nodes
+        nodes.count, nodes.capacity = 0, capacity
+        nodes.positions = loan.int64s(positions, capacity, PyBUF_WRITABLE)
+        nodes.orders = loan.int64s(orders, capacity, PyBUF_WRITABLE)
+        nodes.strong_orders = loan.int64s(strong_orders, capacity, PyBUF_WRITABLE)
+        nodes.states = loan.int32s(states, capacity, PyBUF_WRITABLE)
+        cdef void *work = loan.work(hmmseg_nodes_bytes(self.n_states, length))
+        with nogil:
+            n_done = hmmseg_find_nodes(self.chain, length, rows, max_order, is_end, work, &nodes)
+        found = slice(nodes.count)
+        return FoundNodes(n_done, positions[found], states[found], orders[found],
+                          strong_orders[found])
 
 
 @cython.final
@@ -336,6 +281,21 @@ cdef class Kernels:
         with nogil:
             hmmseg_block_weights(n_blocks, k, &layout, steps, posterior, beta, onward, work,
                                  weights)
+
+    def scan(self, entries, scores, path, size_t max_length, size_t n_starts):
+        cdef Loan loan = Loan.__new__(Loan)
+        cdef size_t length = len(scores), n_states = len(entries) - 1
+        if not (1 <= n_states <= 4096 and n_starts <= length and 1 <= max_length <= length):
+            raise ValueError("a scan's windows must lie within its scores")
+        stops = empty(n_starts, np.int64)
+        cdef const double *ways_in = loan.required(entries, (n_states + 1) * n_states, READ)
+        cdef const double *rows = loan.required(scores, length * n_states, READ)
+        cdef const int32_t *states = loan.numbers(path, length, 0, n_states, READ)
+        cdef int64_t *out = loan.int64s(stops, n_starts, PyBUF_WRITABLE)
+        cdef void *work = loan.work(hmmseg_scan_bytes(n_states, max_length))
+        with nogil:
+            hmmseg_scan(n_states, ways_in, length, rows, states, max_length, n_starts, work, out)
+        return stops
 
 
 def available():

@@ -1,5 +1,6 @@
 """The kernels in log-space NumPy: the backend that needs no compiler."""
 
+from hmmseg._backend.fallback.barriers import scan
 from hmmseg._backend.fallback.block_weights import block_weights
 from hmmseg._backend.fallback.draw import draw, walk
 from hmmseg._backend.fallback.max_plus import MaxPlus
@@ -12,3 +13,4 @@ class Kernels:
     draw = staticmethod(draw)
     walk = staticmethod(walk)
     block_weights = staticmethod(block_weights)
+    scan = staticmethod(scan)

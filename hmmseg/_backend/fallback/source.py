@@ -21,7 +21,9 @@ def _unpinned_scores(source: Source) -> Floats:
     if source.kind != GAUSSIAN:
         return source.parameters[_rows_of(source), : source.parameters.shape[1] // 2]
     scores = np.zeros((len(source.data), len(source.parameters)))
-    for column, parameters in zip(source.data.T, source.parameters.transpose(1, 2, 0), strict=True):
+    for column, parameters in zip(
+        source.data.reshape(len(scores), -1).T, source.parameters.transpose(1, 2, 0), strict=True
+    ):
         mean, slope, peak = parameters
         with np.errstate(over="ignore"):
             z = (column[:, None] - mean) * slope
