@@ -15,6 +15,13 @@ from hmmseg.errors import ImpossibleObservationError, ObservationError
 from hmmseg.forecasting import Forecast
 from hmmseg.higher_order import HigherOrderHMM
 from hmmseg.hmm import HMM, load
+from hmmseg.infinite.assumptions import Assumptions, check_assumptions
+from hmmseg.infinite.barriers import Barrier, check_barrier, is_barrier
+from hmmseg.infinite.construction import BarrierSet, barrier_intervals, build_barriers
+from hmmseg.infinite.forgetting import Forgetting, forgetting
+from hmmseg.infinite.nodes import Nodes, find_nodes
+from hmmseg.infinite.scan import Barriers, cut_at_barriers, find_barriers, settled_path
+from hmmseg.streams.decoding import Stream
 from hmmseg.training.fit import fit
 from hmmseg.training.result import FitResult
 
@@ -23,6 +30,10 @@ __version__ = "0.1.0"
 __all__ = [
     "HMM",
     "PMAP",
+    "Assumptions",
+    "Barrier",
+    "BarrierSet",
+    "Barriers",
     "BestPaths",
     "Boundaries",
     "Categorical",
@@ -30,25 +41,38 @@ __all__ = [
     "FallbackWarning",
     "FitResult",
     "Forecast",
+    "Forgetting",
     "Gaussian",
     "HigherOrderHMM",
     "Hybrid",
     "ImpossibleObservationError",
     "KBlock",
     "Labels",
+    "Nodes",
     "ObservationError",
     "Poisson",
     "PosteriorViterbi",
     "Precomputed",
     "Risks",
     "Segments",
+    "Stream",
     "Switching",
     "TradeOff",
     "Viterbi",
+    "barrier_intervals",
+    "build_barriers",
+    "check_assumptions",
+    "check_barrier",
     "compare",
     "config",
+    "cut_at_barriers",
+    "find_barriers",
+    "find_nodes",
     "fit",
+    "forgetting",
+    "is_barrier",
     "load",
+    "settled_path",
     "show_config",
     "trade_off",
 ]

@@ -115,9 +115,7 @@ def with_values(transitions: Any, chain: Chain, values: Floats) -> Any:
         return type(transitions)((values, pattern.targets, pattern.first), shape)
     if pattern.is_dense:
         return values.reshape(shape)
-    matrix = np.zeros(shape)
-    matrix[pattern.sources, pattern.targets] = values
-    return matrix
+    return pattern.matrix(values, 0)
 
 
 def _as_matrices(given: Any, name: str, *shapes: str) -> Floats:

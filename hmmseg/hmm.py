@@ -21,6 +21,8 @@ from hmmseg.model import Model
 from hmmseg.revealed import read_pins
 from hmmseg.sequences import as_lengths, read_sequences
 from hmmseg.smoothing import Smoothed
+from hmmseg.streams.decoding import Stream, open_stream
+from hmmseg.streams.probabilities import FilterStream, PosteriorStream
 
 
 class HMM(Model):
@@ -255,6 +257,30 @@ class HMM(Model):
             best_paths(observe(self, *pair, end), n_paths)
             for pair in zip(x, [None] * len(x), known, strict=True)
         ]
+
+    def stream(
+        self,
+        decoder: Decoder | str = "viterbi",
+        *,
+        max_delay: int | None = None,
+        tolerance: float = 1e-9,
+    ) -> Stream:
+        """Start a `Stream`, which returns each state once no later data can change it.
+
+        With `max_delay`, a state that is still open after so many later observations is forced.
+        Decoders that mix posteriors with moves use posteriors that are final to `tolerance`.
+        """
+        return open_stream(self, decoder, max_delay, tolerance)
+
+    def stream_filter(self) -> FilterStream:
+        """Start a stream of causal probabilities, with the running log-likelihood."""
+        return FilterStream(self)
+
+    def stream_posterior(
+        self, lag: int | None = None, tolerance: float | None = None
+    ) -> PosteriorStream:
+        """Start a stream of smoothed probabilities, reported after `lag` or within `tolerance`."""
+        return PosteriorStream(self, lag, tolerance)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, whole or not at all. `load` gives it back exactly."""

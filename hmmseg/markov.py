@@ -20,27 +20,43 @@ def unreachable_pair(pattern: Pattern, moves: Floats) -> tuple[int, int] | None:
     return None if missed is None else (missed, 0)
 
 
+def period_of(pattern: Pattern, moves: Floats, members: Array) -> int | None:
+    """Return that of the moves among some states, or None unless each leads to each."""
+    is_kept, numbers = (
+        (moves > 0) & members[pattern.sources] & members[pattern.targets],
+        members.cumsum() - 1,
+    )
+    sources, targets = numbers[pattern.sources[is_kept]], numbers[pattern.targets[is_kept]]
+    depths = _depths(int(members.sum()), sources, targets)
+    if not len(sources) or depths.min() < 0 or _depths(len(depths), targets, sources).min() < 0:
+        return None
+    return int(np.gcd.reduce(depths[sources] + 1 - depths[targets]))
+
+
 def _first_unreached(n_states: int, sources: Array, targets: Array) -> int | None:
+    depths = _depths(n_states, sources, targets)
+    return None if depths.min() >= 0 else int(depths.argmin())
+
+
+def _depths(n_states: int, sources: Array, targets: Array) -> Array:
+    """Return the length of some path from state 0 to each state, or -1 if there is none."""
     order = np.argsort(sources, kind="stable")
     first, targets = sources[order].searchsorted(np.arange(n_states + 1)), targets[order]
-    is_reached, waiting = np.arange(n_states) == 0, [0]
+    depths, waiting = np.append(0, np.full(n_states - 1, -1)), [0]
     while waiting:
         state = waiting.pop()
         following = targets[first[state] : first[state + 1]]
-        waiting += following[~is_reached[following]].tolist()
-        is_reached[following] = True
-    return None if is_reached.all() else int(is_reached.argmin())
+        following = following[depths[following] < 0]
+        depths[following] = depths[state] + 1
+        waiting += following.tolist()
+    return depths
 
 
 def stationary_law(pattern: Pattern, moves: Floats) -> Floats:
     """Return that of an irreducible chain."""
     n_states = pattern.n_states
-    if pattern.is_dense:
-        return _eliminate(moves.reshape(n_states, n_states).copy())
-    if n_states <= _MOST_DENSE_STATES:
-        table = np.zeros((n_states, n_states))
-        table[pattern.sources, pattern.targets] = moves
-        return _eliminate(table)
+    if pattern.is_dense or n_states <= _MOST_DENSE_STATES:
+        return _eliminate(pattern.matrix(moves, 0))
     from scipy.sparse import csc_array, diags_array
     from scipy.sparse.linalg import spsolve
 

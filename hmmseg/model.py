@@ -85,3 +85,10 @@ def prepare(model: Model, key: object, build: Callable[[Backend], Prepared]) -> 
             model._prepared.clear()
         prepared = model._prepared[backend, key] = build(backend)
     return prepared
+
+
+def require_unchanging(model: Model, purpose: str) -> None:
+    if not isinstance(model, Model):
+        raise ValueError(f"model is {model!r:.60}; give an HMM")
+    if model._chain.index is not None:
+        raise ValueError(f"transitions change with time, and {purpose} one matrix; give one")

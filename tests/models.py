@@ -97,3 +97,8 @@ def example_1():
     transitions = [[0.99, 0.01, 0], [0.3, 0.3, 0.4], [0, 0.02, 0.98]]
     probs = [[0.3, 0.2, 0.2, 0.3], [0.1, 0.3, 0.3, 0.3], [1 / 6, 1 / 6, 1 / 6, 1 / 2]]
     return hs.HMM(transitions, hs.Categorical(probs, symbols="0123"))
+
+
+def example_3():
+    """Two states that mostly alternate."""
+    return sticky(hs.Gaussian([3, 10], [4, 9]), 0.3)

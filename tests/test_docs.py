@@ -36,7 +36,7 @@ def test_docstrings():
     assert sum(result.failed for result in results) == 0
 
 
-@pytest.mark.parametrize("name", ["decoders"])
+@pytest.mark.parametrize("name", ["decoders", "trellis"])
 def test_pictures_can_be_drawn(name, tmp_path, monkeypatch):
     monkeypatch.setattr("sys.argv", [name, str(tmp_path / "picture.png")])
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"))

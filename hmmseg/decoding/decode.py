@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from hmmseg._checks import as_whole_numbers, read_only
 from hmmseg._types import Array, States
 from hmmseg.decoding.decoders import PMAP, Decoder, KBlock, PosteriorViterbi, Viterbi
+from hmmseg.decoding.objective import Objective
 from hmmseg.decoding.paths import path_dtypes
 from hmmseg.decoding.request import Request
 from hmmseg.decoding.trade_off import AutoHybrid
@@ -55,6 +56,9 @@ class Labels(Decoder):
             _require_size(inner.labels, len(counts))
             numbers, inner = inner.labels[numbers], inner.decoder
         vars(self).update(labels=read_only(numbers), decoder=inner)
+
+    def _objective(self, request: Request) -> Objective:
+        return self.decoder._objective(request)
 
     def _decode(self, request: Request, path: States) -> None:
         self.decoder._decode(request, path)

@@ -17,6 +17,7 @@ from hmmseg.decoding.request import Request
 from hmmseg.decoding.trellis import TrellisFeed, path_visitor, prepared_trellis
 from hmmseg.model import sum_product_of
 
+_VITERBI = Objective(path=1)
 _LARGEST = 1e100  # of a loss or a penalty
 
 
@@ -27,19 +28,27 @@ class Decoder(Frozen):
         return {name: value for name, value in vars(self).items() if value is not None}
 
     @abstractmethod
+    def _objective(self, request: Request) -> Objective: ...
+
     def _decode(self, request: Request, path: States) -> None:
         """Fill `path` with states."""
+        objective = self._objective(request)
+        is_plain = (
+            request.labels is None and request.min_lengths is None and request.smoothed is None
+        )
+        if objective.is_viterbi:
+            _find_best_path(request, path)
+        elif objective.is_pointwise and objective.loss is None and is_plain:
+            _find_modes(request, path)
+        else:
+            maximise(request, objective, path)
 
 
 class Viterbi(Decoder):
     """The most probable path. Ties go to the lowest state, from the last position backward."""
 
-    def _decode(self, request: Request, path: States) -> None:
-        trellis, recursion = prepared_trellis(request, 1)
-        feed: Feed = request.evidence
-        if trellis.varying or trellis.state_of is not None:
-            feed = TrellisFeed(request, trellis, feed.source)
-        sweep(recursion, feed, BEST_PATH, path_visitor(recursion, trellis, path))
+    def _objective(self, request: Request) -> Objective:
+        return _VITERBI
 
 
 class PMAP(Decoder):
@@ -68,27 +77,18 @@ class PMAP(Decoder):
             raise ValueError("support applies only to admissible paths; give admissible=True")
         vars(self).update(loss=as_loss(loss), admissible=bool(admissible), support=support)
 
-    def _decode(self, request: Request, path: States) -> None:
-        extras = (self.loss, request.labels, request.min_lengths, request.smoothed)
-        if self.admissible or any(extra is not None for extra in extras):
-            mask, loss = MASK * self.admissible, _scaled_loss(self.loss, request.n_labels)[0]
-            on_path, on_prior = (mask, 0) if self.support == "posterior" else (0, mask)
-            maximise(request, Objective(1, on_path, 0, on_prior, False, loss), path)
-            return
-        chain = sum_product_of(request.evidence.model)
-
-        def visit(block: Block) -> tuple[Outcome, None]:
-            return chain.forward_backward(block, modes=path[block.start : block.stop]), None
-
-        sweep(chain, request.evidence, SMOOTHING, visit)
+    def _objective(self, request: Request) -> Objective:
+        mask, loss = MASK * self.admissible, _scaled_loss(self.loss, request.n_labels)[0]
+        on_path, on_prior = (mask, 0) if self.support == "posterior" else (0, mask)
+        return Objective(1, on_path, 0, on_prior, False, loss)
 
 
 class PosteriorViterbi(Decoder):
     """The possible path with the largest product of posterior probabilities of its states."""
 
-    def _decode(self, request: Request, path: States) -> None:
+    def _objective(self, request: Request) -> Objective:
         # With labels, a state that cannot emit would otherwise hide behind one that can.
-        maximise(request, Objective(marginal=1, path=MASK), path)
+        return Objective(marginal=1, path=MASK)
 
 
 class Hybrid(Decoder):
@@ -147,20 +147,18 @@ class Hybrid(Decoder):
             pair_penalty=_as_penalty(pair_penalty, "pair_penalty", "K, K", "n-1, K, K"),
         )
 
-    def _decode(self, request: Request, path: States) -> None:
+    def _objective(self, request: Request) -> Objective:
         n, n_labels = request.evidence.length, request.n_labels
         sites, pairs = self.site_penalty, self.pair_penalty
         _require_shape(sites, "site_penalty", (n_labels,), (n, n_labels))
         _require_shape(pairs, "pair_penalty", (n_labels,) * 2, (n - 1, n_labels, n_labels))
         loss, loss_scale = _scaled_loss(self.loss, n_labels)
         weights = np.array([self.marginal, self.path, self.prior_marginal, self.prior_path])
-        if np.flatnonzero(weights).tolist() == [1] and sites is None and pairs is None:
-            return Viterbi()._decode(request, path)
         scaled = weights / weights.max() * [loss_scale, 1, loss_scale, 1]
         scale = max(float(scaled.max()) * float(weights.max()), 1 / _LARGEST)
         c1, c2, c3, c4 = np.where(weights > 0, np.maximum(scaled / scaled.max(), MASK), 0).tolist()
         sites, pairs = (None if p is None else p / min(scale, _LARGEST) for p in (sites, pairs))
-        return maximise(request, Objective(c1, c2, c3, c4, self.log, loss, sites, pairs), path)
+        return Objective(c1, c2, c3, c4, self.log, loss, sites, pairs)
 
 
 class KBlock(Decoder):
@@ -183,15 +181,35 @@ class KBlock(Decoder):
             raise ValueError(f"k is {k}; give a {'' if log else 'whole '}number, 1 or more")
         vars(self).update(k=float(k) if log else int(k), log=bool(log))
 
-    def _decode(self, request: Request, path: States) -> None:
+    def _objective(self, request: Request) -> Objective:
         if self.k == 1 or request.evidence.model.n_states == 1:
-            PMAP()._decode(request, path)
-        elif self.log:
-            Hybrid(1, self.k - 1)._decode(request, path)
-        elif request.labels is not None:
-            raise ValueError("the sum of blocks is defined on states, not labels; use KBlock(k)")
+            return PMAP()._objective(request)
+        if not self.log:
+            raise ValueError("the sum of blocks takes neither labels nor streams; use KBlock(k)")
+        return Hybrid(1, self.k - 1)._objective(request)
+
+    def _decode(self, request: Request, path: States) -> None:
+        if self.log or self.k == 1 or request.labels is not None or request.n_labels == 1:
+            super()._decode(request, path)
         else:
             decode_block_sum(request, int(self.k), path)
+
+
+def _find_best_path(request: Request, path: States) -> None:
+    trellis, recursion = prepared_trellis(request, 1)
+    feed: Feed = request.evidence
+    if trellis.varying or trellis.state_of is not None:
+        feed = TrellisFeed(request, trellis, feed.source)
+    sweep(recursion, feed, BEST_PATH, path_visitor(recursion, trellis, path))
+
+
+def _find_modes(request: Request, path: States) -> None:
+    chain = sum_product_of(request.evidence.model)
+
+    def visit(block: Block) -> tuple[Outcome, None]:
+        return chain.forward_backward(block, modes=path[block.start : block.stop]), None
+
+    sweep(chain, request.evidence, SMOOTHING, visit)
 
 
 def as_loss(loss: ArrayLike | None, size: int | None = None) -> Floats | None:

@@ -1,16 +1,18 @@
 """Max-plus over scores that are made, block by block, from marginal probabilities."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from hmmseg._backend.config import current_backend
 from hmmseg._backend.driver import SMOOTHING, Seams, Sweep, Task, block_edges
-from hmmseg._backend.protocol import SCORES, Gains, Source
+from hmmseg._backend.protocol import SCORES, Gains, Logs, MaxPlus, Source
 from hmmseg._probabilities import label_log_sums, label_sums
 from hmmseg._types import Floats, States
 from hmmseg.decoding.request import Request
 from hmmseg.decoding.trellis import (
+    Trellis,
     TrellisFeed,
     constrained,
     path_visitor,
@@ -38,17 +40,60 @@ class Objective(NamedTuple):
     site_penalty: Floats | None = None
     pair_penalty: Floats | None = None
 
+    @property
+    def is_viterbi(self) -> bool:
+        return self[:4] == (0, 1, 0, 0) and self.site_penalty is None and self.pair_penalty is None
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self[:4] == (1, 0, 0, 0) and self.site_penalty is None and self.pair_penalty is None
+
+    def of_marginals(self, request: Request, logs: Floats) -> Floats:
+        """Score each state by its log marginal probability."""
+        if self.log:
+            return request.by_state(label_log_sums(logs, request.labels))
+        return self.of_probabilities(request, np.exp(logs))
+
+    def of_probabilities(self, request: Request, probabilities: Floats) -> Floats:
+        sums = label_sums(probabilities, request.labels)
+        return request.by_state(sums if self.loss is None else sums @ -self.loss)
+
+    def of_posterior(self, request: Request, logs: Logs) -> Floats:
+        """Return the terms that depend on the data."""
+        scores = self.path * logs.density if self.path else np.zeros(logs.density.shape)
+        if self.marginal:
+            scores += self.marginal * self.of_marginals(request, logs.posterior)
+        return scores
+
+    def add_other_terms(
+        self,
+        request: Request,
+        scores: Floats,
+        prior: Callable[[int, int], Floats] | None,
+        start: int,
+    ) -> None:
+        stop = start + len(scores)
+        if prior is not None:
+            scores += self.prior_marginal * self.of_marginals(request, prior(start, stop))
+        if (penalty := self.site_penalty) is not None:
+            scores -= request.by_state(penalty if penalty.ndim == 1 else penalty[start:stop])
+
+    def trellis(self, request: Request) -> tuple[Trellis, MaxPlus]:
+        weight = self.path + self.prior_path
+        if self.pair_penalty is None:
+            return prepared_trellis(request, weight)
+        pairs = request.by_state(request.by_state(self.pair_penalty).swapaxes(-1, -2))
+        trellis = constrained(
+            request, trellis_of(request.evidence.model, weight, pairs.swapaxes(-1, -2))
+        )
+        return trellis, trellis.recursion(current_backend())
+
 
 def maximise(request: Request, objective: Objective, path: States) -> None:
-    evidence, weight = request.evidence, objective.path + objective.prior_path
+    evidence = request.evidence
     if not evidence.length:
         return
-    if objective.pair_penalty is None:
-        trellis, recursion = prepared_trellis(request, weight)
-    else:
-        pairs = request.by_state(request.by_state(objective.pair_penalty).swapaxes(-1, -2))
-        trellis = constrained(request, trellis_of(evidence.model, weight, pairs.swapaxes(-1, -2)))
-        recursion = trellis.recursion(current_backend())
+    trellis, recursion = objective.trellis(request)
     scores = _SiteScores(request, objective)
     feed = TrellisFeed(request, trellis, scores.source)
     n_slots = max(recursion.n_slots, evidence.model._chain.pattern.n_slots)
@@ -72,6 +117,7 @@ class _SiteScores:
         self._seams: Seams | None = None
         if objective.log and not self._is_plain:
             request.smooth()
+        self._prior: Callable[[int, int], Floats] | None = None
         if objective.prior_marginal:
             shared = request.smoothed
             self._prior = shared.prior if shared else log_prior_marginals(self._evidence)
@@ -91,24 +137,13 @@ class _SiteScores:
         return seams.repair(lambda index: self._chain.forward_backward(seams.block(index)))
 
     def source(self, start: int, stop: int) -> Source:
-        objective = self._objective
-        scores = (
-            self._shared(start, stop)
-            if self._seams is None
-            else self._fresh(self._seams, start, stop)
-        )
-        if objective.prior_marginal:
-            scores += objective.prior_marginal * self._of_logs(self._prior(start, stop))
-        if (penalty := objective.site_penalty) is not None:
-            scores -= self._request.by_state(penalty if penalty.ndim == 1 else penalty[start:stop])
+        request = self._request
+        if self._seams is None:
+            scores = self._objective.of_posterior(request, request.smooth().window(start, stop))
+        else:
+            scores = self._fresh(self._seams, start, stop)
+        self._objective.add_other_terms(request, scores, self._prior, start)
         return self._evidence.with_pins(Source(SCORES, scores), start, stop)
-
-    def _shared(self, start: int, stop: int) -> Floats:
-        logs, objective = self._request.smooth().window(start, stop), self._objective
-        scores = objective.path * logs.density if objective.path else np.zeros(logs.density.shape)
-        if objective.marginal:
-            scores += objective.marginal * self._of_logs(logs.posterior)
-        return scores
 
     def _fresh(self, seams: Seams, start: int, stop: int) -> Floats:
         index, objective = self._blocks.get((start, stop)), self._objective
@@ -125,14 +160,5 @@ class _SiteScores:
         if outcome.impossible_at >= 0:
             scores[:] = 0  # `repair` will raise the error
         elif posterior is not None:
-            scores += objective.marginal * self._of_probabilities(posterior)
+            scores += objective.marginal * objective.of_probabilities(self._request, posterior)
         return scores
-
-    def _of_logs(self, logs: Floats) -> Floats:
-        if self._objective.log:
-            return self._request.by_state(label_log_sums(logs, self._request.labels))
-        return self._of_probabilities(np.exp(logs))
-
-    def _of_probabilities(self, probabilities: Floats) -> Floats:
-        sums, loss = label_sums(probabilities, self._request.labels), self._objective.loss
-        return self._request.by_state(sums if loss is None else sums @ -loss)

@@ -9,6 +9,7 @@ from hmmseg._checks import as_non_negative
 from hmmseg._probabilities import label_sums
 from hmmseg._types import Floats, Ints, States
 from hmmseg.decoding.decoders import Decoder, KBlock, Viterbi
+from hmmseg.decoding.objective import Objective
 from hmmseg.decoding.paths import path_dtypes, segment_edges
 from hmmseg.decoding.request import Request
 from hmmseg.decoding.risks import find_risks
@@ -67,7 +68,7 @@ class AutoHybrid(Decoder):
     Emissions that cannot be sampled use an excerpt of the data in hand.
     """
 
-    def _decode(self, request: Request, path: States) -> None:
+    def _objective(self, request: Request) -> Objective:
         model, labels = request.evidence.model, request.labels
 
         def choose(evidence: Evidence) -> KBlock:
@@ -76,6 +77,8 @@ class AutoHybrid(Decoder):
         if model.emissions.can_sample:
             key = ("hybrid", None if labels is None else labels.tobytes())
             chosen = prepare(model, key, lambda _: choose(simulated_trial(model)))
+        elif not request.evidence.length:
+            chosen = KBlock(2)  # there is nothing to choose from
         else:
             sequences, size = request.evidence.sequences, _trial_length(model)
             if sequences.length > size:  # a chain that changes with time fits only its own start
@@ -88,7 +91,7 @@ class AutoHybrid(Decoder):
             except ObservationError:
                 log_likelihoods(request.evidence, allow_impossible=False)  # names the true place
                 raise
-        chosen._decode(request, path)
+        return chosen._objective(request)
 
 
 def simulated_trial(model: Model) -> Evidence:

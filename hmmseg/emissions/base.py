@@ -68,6 +68,13 @@ class Emissions(Frozen):
     def find_fault(self, x: Array) -> Fault | None:
         """Find the first invalid observation. Called only once the data have proved impossible."""
 
+    def direct_source(self, x: Array) -> Source | None:
+        """Return a source, if any, whose data may be replaced by any array laid out like `x`.
+
+        It may score a valid value -inf; the caller then turns to `source`.
+        """
+        return None
+
     def step_bytes(self, n_states: int) -> int:
         """Bound the memory that `source` takes for each observation."""
         return 8 * (self.n_columns or 1)

@@ -104,6 +104,9 @@ class Categorical(Startable):
             return self._letter_table.source(x)
         return self._gapped_table.source(rows_of_floats(self._codes(x), self.n_symbols))
 
+    def direct_source(self, x: Array) -> Source | None:
+        return self.source(x) if x.dtype in (np.int64, np.uint8, "S1") else None
+
     def find_fault(self, x: Array) -> Fault | None:
         codes = self._codes(x)
         if x.dtype.kind in TEXT_KINDS:

@@ -93,6 +93,9 @@ class Gaussian(Startable):
             SCORES, covariance.log_densities(rows, means, self.covariances, self._whitened)
         )
 
+    def direct_source(self, x: Array) -> Source | None:
+        return self.source(x) if x.dtype == np.float64 and not self._is_full else None
+
     def find_fault(self, x: Array) -> Fault | None:
         fault = first_fault((scores_of(self.source(x)) == -np.inf).all(axis=1), x, "")
         if fault is None:

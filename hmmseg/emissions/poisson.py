@@ -56,6 +56,14 @@ class Poisson(Startable):
         rows = rows_of_floats(x, n_counts) if x.dtype.kind == "f" else x
         return self._tables[n_counts].source(rows)
 
+    def direct_source(self, x: Array) -> Source | None:
+        if x.dtype not in (np.int64, np.uint8):
+            return None
+        counts = np.arange(
+            min(2 * self.rates.max() + 30, _TABLE_SIZE // self.n_states + 1), dtype=float
+        )
+        return Table(counts, self._log_densities(counts)).source(x)
+
     def find_fault(self, x: Array) -> Fault | None:
         counts = as_floats(x)
         is_faulty = ~is_count(counts, _COUNT_LIMIT) & ~np.isnan(counts)

@@ -1,0 +1,1 @@
+"""What holds however long the data grow: nodes, barriers, and forgetting."""

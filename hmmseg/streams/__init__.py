@@ -1,0 +1,1 @@
+"""Inference on data that arrive in chunks."""
