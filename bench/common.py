@@ -1,8 +1,10 @@
 """Timing, models and tables for all benchmarks."""
 
+import re
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 
 import numpy as np
 
@@ -22,6 +24,10 @@ def best_time(call, budget=0.6):
 def in_new_process(function, *arguments):
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
         return process.submit(function, *arguments).result()
+
+
+def resident_mib(field):
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def gaussian_model(n_states, seed=0):

@@ -1,13 +1,12 @@
 """Threads and memory on one long sequence."""
 
 import os
-import re
 from pathlib import Path
 
 import numpy as np
 
 import hmmseg as hs
-from bench.common import best_time, gaussian_model, in_new_process, table
+from bench.common import best_time, gaussian_model, in_new_process, resident_mib, table
 
 LENGTH, N_STATES = 10_000_000, 8
 CALLS = {
@@ -22,10 +21,6 @@ CALLS = {
     "fit, 2 iterations": lambda model, x: hs.fit(x, init=model, max_iter=2),
     "fit, own starts": lambda model, x: hs.fit(x, N_STATES, max_iter=2),
 }
-
-
-def resident_mib(field):
-    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def extra_mib(name):
