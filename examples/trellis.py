@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 import hmmseg as hs
 
 model = hs.HMM(0.7 * np.eye(3) + 0.1, hs.Gaussian([0, 1.5, 3], 1))
-x = np.array([0.1, -0.4, 0.9, 0.2, 2.6, 3.4, 2.9, 3.8, 1.6, 1.2, 0.9, 2.0, 0.6, 1.0])
+x = np.array([0.1, -0.4, 0.9, 0.2, 2.6, 3.4, 2.9, 3.8, 1.6, 1.2, 0.9, 2.4, 2.3, 2.1])
 nodes, states = hs.find_nodes(model, x), range(model.n_states)
 
 picture = Figure(figsize=(7.5, 2.7), layout="constrained")
