@@ -68,7 +68,8 @@ typedef struct {
     hmmseg_source_kind kind;
     /* SCORES:   double [length][K], the log densities.
      * TABLE:    uint8_t or int64_t [length], rows of the table; any other value reads the last.
-     * GAUSSIAN: double [length][width]; a NaN is missing. */
+     * GAUSSIAN: double [length][width]; a NaN is missing. A value too far out to tell the widest
+     *           states apart scores -inf. */
     const void *data;
     size_t symbol_bytes; /* TABLE: 1 or 8 */
     size_t width;        /* TABLE: rows. GAUSSIAN: columns. */

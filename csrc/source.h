@@ -40,6 +40,26 @@ INLINE void add_gaussian_column(const run *r, const double *column, const double
     }
 }
 
+/* Far enough out, the widest states score alike though their means differ, as with a fill value of
+ * 1e20. Such a value is made infinite, so that it is refused. */
+static void bar_far_values(const run *r, const double *parameters, double *column) {
+    size_t stride = 3 * r->block->source.width;
+    double slope = (double)INFINITY, low = slope, high = -slope, centre = 0;
+    bool is_shared = false;
+    for (size_t k = 0; k < r->n_states; k++) {
+        const double *p = parameters + k * stride;
+        low = p[0] < low ? p[0] : low, high = p[0] > high ? p[0] : high;
+        if (p[1] < slope) slope = p[1], centre = p[0], is_shared = false;
+        is_shared |= p[1] == slope && p[0] != centre;
+    }
+    if (!is_shared) return;
+    vec reach = splat(0x1p46 * (high - low + 1 / slope));
+    EACH_ITEM_VECTOR(r, i) {
+        vec x = load(column + i), distance = vmax(x - centre, centre - x);
+        store(column + i, pick(less(reach, distance), splat((double)INFINITY), x));
+    }
+}
+
 static void fill_unpinned_scores(const run *r, double *plane) {
     const hmmseg_source *source = &r->block->source;
     if (source->kind == HMMSEG_SCORES) {
@@ -52,6 +72,8 @@ static void fill_unpinned_scores(const run *r, double *plane) {
         return;
     }
     load_columns(r);
+    for (size_t c = 0; c < source->width; c++)
+        bar_far_values(r, source->parameters + 3 * c, r->work->columns + c * PITCH);
     for (size_t k = 0; k < r->n_states; k++) {
         const double *parameters = source->parameters + 3 * k * source->width;
         add_gaussian_column(r, r->work->columns, parameters, true, plane + k * PITCH);

@@ -67,7 +67,7 @@ def test_underflow_does_not_lose_the_only_state(engine):
 
 
 @pytest.mark.parametrize("at", PLACES)
-@pytest.mark.parametrize("value", [1e160, np.inf, -np.inf])
+@pytest.mark.parametrize("value", [-9.97e36, 1e160, np.inf])
 def test_values_that_cannot_be_scored_are_refused(engine, at, value):
     model = sticky(hs.Gaussian([0, 3], 1))
     x = np.zeros(LENGTH)

@@ -138,6 +138,11 @@ def test_no_observations(engine, model):
         (NORMAL, 3.0, "give an array"),
         (NORMAL, None, "give an array"),
         (PLANE, np.zeros((4, 3)), r"give shape \(n, 2\)"),
+        (
+            sticky(hs.Gaussian([[0, 0], [1, 1]], covariances=[np.eye(2)] * 2)),
+            [[0, 1], [1e20, 0]],
+            "too far",
+        ),
         (PLANE, [[0, 1], [2]], "unequal length"),
         (PLANE, [[0, 1], [0, -np.inf]], r"x\[1\] is \[0.0, -inf\]"),
         (SYMBOLS, [0, 4], r"x\[1\] is 4; give a whole number from 0 to 3"),

@@ -9,6 +9,7 @@ from hmmseg._probabilities import EMPTY_WEIGHT
 from hmmseg._types import Array, Floats
 
 LEAST_EIGENVALUE = 1e-10  # of an estimated correlation matrix
+_FAR = -1e27  # a log density
 _MOST_ASYMMETRY = 1e-6  # between two correlations
 
 
@@ -54,6 +55,12 @@ def log_densities(
             for state, mean in enumerate(means[:, seen]):
                 z = matrices[state] @ (columns - mean[:, None])
                 scores[state, rows] = peaks[state] - np.einsum("dn,dn->n", z, z)
+        # Far enough out, states score alike though their means differ. That is refused.
+        if not scores[0, rows].min() > _FAR and np.ptp(means[:, seen], axis=0).any():
+            second, best = np.sort(scores[:, rows], axis=0)[-2:]
+            scores[:, rows] = np.where(
+                (best < _FAR) & (second >= best * (1 + 1e-14)), -np.inf, scores[:, rows]
+            )
     return np.fmax(scores.T, -np.inf, order="C")
 
 

@@ -67,7 +67,7 @@ class Poisson(Startable):
     def find_fault(self, x: Array) -> Fault | None:
         counts = as_floats(x)
         is_faulty = ~is_count(counts, _COUNT_LIMIT) & ~np.isnan(counts)
-        return first_fault(is_faulty, x, "; give a whole number, 0 or more, or NaN if missing")
+        return first_fault(is_faulty, x, "; give a whole number from 0 to 2**53, or NaN if missing")
 
     def step_bytes(self, n_states: int) -> int:
         return 32 + 16 * n_states

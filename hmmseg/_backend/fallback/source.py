@@ -26,6 +26,10 @@ def _unpinned_scores(source: Source) -> Floats:
     ):
         mean, slope, peak = parameters
         with np.errstate(over="ignore"):
+            widest = mean[slope == slope.min()]
+            if np.ptp(widest):  # far enough out they would score alike, so that is refused
+                reach = 2.0**46 * (np.ptp(mean) + 1 / slope.min())
+                column = np.where(np.abs(column - widest[0]) > reach, np.inf, column)
             z = (column[:, None] - mean) * slope
             scores += np.where(np.isnan(z), 0, peak - z * z)
     return scores
