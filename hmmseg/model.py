@@ -87,8 +87,13 @@ def prepare(model: Model, key: object, build: Callable[[Backend], Prepared]) -> 
     return prepared
 
 
-def require_unchanging(model: Model, purpose: str) -> None:
+def require_model(model: object) -> None:
     if not isinstance(model, Model):
-        raise ValueError(f"model is {model!r:.60}; give an HMM")
+        mend = "give model.expanded" if hasattr(model, "expanded") else "give an HMM"
+        raise ValueError(f"model is a {type(model).__name__}; {mend}")
+
+
+def require_unchanging(model: Model, purpose: str) -> None:
+    require_model(model)
     if model._chain.index is not None:
         raise ValueError(f"transitions change with time, and {purpose} one matrix; give one")

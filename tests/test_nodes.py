@@ -219,6 +219,8 @@ def test_single_observations_of_example_3():
         sticky(hs.Categorical([[0.6, 0.4], [0.4, 0.6]]), 0.1),
         sticky(hs.Gaussian([0, 0.3], 1), 0.99),
         sticky(hs.Poisson([1, 2, 4])),
+        sticky(hs.Poisson([800, 900])),
+        sticky(hs.Gaussian([[0, 0], [0.1, 1]], covariances=[np.diag([1e-4, 1e6])] * 2)),
         example_1().replace(emissions=hs.Gaussian([0, 1, 2], [1, 2, 1])),
         sticky(hs.Gaussian([[0, 0], [1, 0], [0, 1]], covariances=[[[1, 0.5], [0.5, 1]]] * 3)),
     ],
@@ -229,7 +231,7 @@ def test_every_word_of_a_built_set_is_a_barrier(model):
     assert -np.inf < built.log_probability < 0
     for _ in range(5):
         if isinstance(model.emissions, hs.Gaussian):
-            low, high = np.clip(built.sets, -99, 99).swapaxes(0, 1)
+            low, high = np.clip(built.sets, -1e5, 1e5).swapaxes(0, 1)
             word = low + (high - low) * rng.choice([1e-6, 1 - 1e-6], low.shape)
         else:
             word = [rng.choice(values) for values in built.sets]

@@ -194,3 +194,18 @@ def test_forgetting_bounds_hold(model):
     lag = report.lag_for(1e-6)
     assert report.bound(lag) <= 1e-6 < report.bound(lag - 1)
     assert report.lag_for(1e-6, measured=True) < lag
+
+
+def test_a_chunk_that_the_penalties_forbid_changes_nothing():
+    model = sticky(hs.Categorical([[0.5, 0.5, 0], [0, 0.5, 0.5]]))
+    stream = model.stream(hs.Hybrid(1, 1, pair_penalty=[[0, np.inf], [0, 0]]))
+    early = stream.push([0, 0])
+    with pytest.raises(ValueError, match="penalties"):
+        stream.push([2, 2])
+    assert [*early, *streamed(stream, [[1], np.ma.masked])] == [0] * 4
+
+
+def test_segments_wait_for_a_reader_that_stops_early():
+    stream = sticky(hs.Gaussian([0, 2], 1)).stream()
+    next(stream.segments([[-5, -5, 9, 9, -5, -5, 9]], close=False))
+    assert [s.start for s in pickle.loads(pickle.dumps(stream)).segments([])] == [2, 4, 6]

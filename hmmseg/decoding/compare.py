@@ -13,7 +13,7 @@ from hmmseg.decoding.paths import segment_edges
 from hmmseg.decoding.risks import Risks, find_risks
 from hmmseg.decoding.trade_off import KS, SHARED_BYTES, TradeOff, simulated_trial, trace
 from hmmseg.evidence import observe
-from hmmseg.model import Model
+from hmmseg.model import Model, require_model
 from hmmseg.smoothing import Smoothed
 
 DEFAULT_DECODERS = ("viterbi", "hybrid", "pvd", "admissible-pmap", "pmap")
@@ -84,6 +84,7 @@ def compare(
     loss : array_like, shape (K, K), optional
         For each path's `error_rate`.
     """
+    require_model(model)
     if not isinstance(decoders, Mapping):
         listed = [decoders] if isinstance(decoders, str | Decoder) else decoders
         decoders = {rule if isinstance(rule, str) else repr(rule): rule for rule in listed}
@@ -127,9 +128,12 @@ def trade_off(
     k : iterable of float
         By default 13 values from 1.01 to 10001, evenly spaced in log(k - 1).
     """
+    require_model(model)
+    if x is None and not model.emissions.can_sample:
+        raise ValueError(f"{model.emissions.family} emissions cannot be simulated; give x")
     if x is None and (truth is not None or lengths is not None):
         raise ValueError("truth and lengths describe x, which is not given; give x")
     evidence = simulated_trial(model) if x is None else observe(model, x, lengths)
     request = request_for(evidence, as_decoder("pmap") if labels is None else Labels(labels))
     known = None if truth is None else evidence.read_path(truth, "truth", request.n_labels)
-    return trace(request, known, list(k))
+    return trace(request, known, [size for size in k if size != np.inf])

@@ -1,6 +1,7 @@
 """The decoders: each is a rule for choosing one path."""
 
 from abc import abstractmethod
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -177,8 +178,8 @@ class KBlock(Decoder):
     log: bool
 
     def __init__(self, k: float, log: bool = True) -> None:
-        if as_non_negative(k, "k") < 1 or not (log or k == int(k)):
-            raise ValueError(f"k is {k}; give a {'' if log else 'whole '}number, 1 or more")
+        if not (isinstance(k, Real) and 1 <= float(k) < np.inf and (log or k == int(k))):
+            raise ValueError(f"k is {k!r}; give a {'finite' if log else 'whole'} number, 1 or more")
         vars(self).update(k=float(k) if log else int(k), log=bool(log))
 
     def _objective(self, request: Request) -> Objective:

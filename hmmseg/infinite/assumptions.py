@@ -7,12 +7,13 @@ import numpy as np
 
 from hmmseg._backend.protocol import log
 from hmmseg._types import Array, Floats
-from hmmseg.emissions import Emissions, Poisson
+from hmmseg.emissions import Emissions, Gaussian, Poisson
 from hmmseg.infinite.probes import Probes, inside, is_line, probes_of, score, winning_intervals
 from hmmseg.markov import period_of, unreachable_pair
 from hmmseg.model import Model, require_unchanging
 
 _STRICT = 1e-12
+_MOST_STATES = 2048
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,10 @@ class Assumptions:
 def check_assumptions(model: Model) -> Assumptions:
     """Report on the assumptions of the theory of infinite alignments."""
     require_unchanging(model, "the assumptions need")
+    if model.n_states > _MOST_STATES:
+        raise ValueError(
+            f"model has {model.n_states} states; this check takes at most {_MOST_STATES}"
+        )
     pattern, moves = model._chain.pattern, model._chain.values[0]
     pair, probes = unreachable_pair(pattern, moves), probes_of(model.emissions)
     irreducible = Verdict(True, "every state leads to every other")
@@ -104,19 +109,19 @@ def check_assumptions(model: Model) -> Assumptions:
 def _check_a2(emissions: Emissions, probes: Probes, bonuses: Floats) -> Verdict:
     values, scores, is_exact = probes
     if is_line(emissions):
-        with np.errstate(invalid="ignore"):
-            leads = np.where(bonuses[:, None] == -np.inf, -np.inf, bonuses[:, None] - bonuses)
-        spans = [
-            span for k, row in enumerate(leads) for span in winning_intervals(emissions, k, row)
-        ]
-        values = np.append(values, [inside(*span) for span in spans])
+        assert isinstance(emissions, Gaussian)
+        values = np.append(values, emissions.means)
+        # Only a state that has not won yet needs its exact intervals.
+        for state in np.flatnonzero(
+            ~_wins(score(emissions, values), bonuses).any(axis=0) & (bonuses > -np.inf)
+        ):
+            spans = winning_intervals(emissions, int(state), bonuses[state] - bonuses)
+            values = np.append(values, [inside(*span) for span in spans])
     elif isinstance(emissions, Poisson):
         values = np.union1d(values, _near_crossings(emissions.rates, bonuses))
     if values is not probes.values:
         scores, is_exact = score(emissions, values), True
-    weighted = scores + bonuses
-    runners_up = np.sort(np.column_stack([weighted, np.full(len(values), -np.inf)]), axis=1)[:, -2]
-    wins = weighted > runners_up[:, None] + _STRICT
+    wins = _wins(scores, bonuses)
     likeliest = np.where(wins, scores, -np.inf).argmax(axis=0)
     witness = tuple(values[i].tolist() if wins[i, k] else None for k, i in enumerate(likeliest))
     if not (losers := [state for state, value in enumerate(witness) if value is None]):
@@ -128,11 +133,20 @@ def _check_a2(emissions: Emissions, probes: Probes, bonuses: Floats) -> Verdict:
     )
 
 
+def _wins(scores: Floats, bonuses: Floats) -> Array:
+    weighted = scores + bonuses
+    padded = np.column_stack([weighted, np.full(len(scores), -np.inf)])
+    return np.asarray(weighted > np.partition(padded, -2, axis=1)[:, -2, None] + _STRICT)
+
+
 def _near_crossings(rates: Floats, bonuses: Floats) -> Array:
-    """Return the counts on both sides of where any two states' lines cross."""
+    """Return the counts around where each state's line may come to the top."""
     with np.errstate(divide="ignore", invalid="ignore"):
         slopes, levels = np.log(rates), bonuses - rates
         crossings = (levels[:, None] - levels) / (slopes - slopes[:, None])
+        # A state can win only after its last crossing with a lower rate.
+        crossings = np.where(rates < rates[:, None], crossings, -np.inf)
+        crossings = np.fmax.reduce(crossings, axis=1)
     near = np.floor(crossings[np.abs(crossings) < 2**52])[:, None] + [-1, 0, 1, 2]
     return np.append(near[near >= 0], [0, 1]).astype(np.int64)
 

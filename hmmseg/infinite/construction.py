@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from hmmseg._backend.protocol import TIE, log, max_plus_product
+from hmmseg._backend.protocol import TIE, log, log_sum, max_plus_product
 from hmmseg._checks import as_count
 from hmmseg._types import Array, Floats, States
 from hmmseg.decoding.decode import decode
@@ -98,8 +98,8 @@ def build_barriers(model: Model, max_length: int = 64) -> BarrierSet | None:
     values, margin = probes.values[firsts[word]], float(table[offset, state])
     sets, chances = _sets(model, probes, kinds.ravel(), word, values, state, margin)
     anywhere = Model(model.transitions, Precomputed(), _entering_law(entries))
-    states = decode(observe(anywhere, log(chances), None, {offset: state}), "viterbi", None, None)
-    total = moves[states[:-1], states[1:]].sum() + log(chances)[np.arange(len(word)), states].sum()
+    states = decode(observe(anywhere, chances, None, {offset: state}), "viterbi", None, None)
+    total = moves[states[:-1], states[1:]].sum() + chances[np.arange(len(word)), states].sum()
     barrier = Barrier(offset, state, len(word) - 1 - offset, True)
     return BarrierSet(barrier, values, margin, sets, states, float(total))
 
@@ -118,10 +118,10 @@ def _sets(
     state: int,
     margin: float,
 ) -> tuple[tuple[Array, ...], Floats]:
-    """Widen each observation of a word to a set; also return each set's probability by state."""
+    """Widen each observation of a word to a set; also return its log probability by state."""
     emissions = model.emissions
     if not isinstance(emissions, Gaussian):
-        chances = [np.exp(probes.scores[kinds == kind]).sum(axis=0) for kind in word]
+        chances = [log_sum(probes.scores[kinds == kind].T) for kind in word]
         return tuple(probes.values[kinds == kind] for kind in word), np.array(chances)
     centres = values.reshape(len(word), -1)
     if len(word) == 1 and is_line(emissions):
@@ -136,7 +136,7 @@ def _sets(
             centre + np.outer([-1, 1], box_around(emissions, centre, allowance))
             for centre in centres
         ]
-    chances = [box_probabilities(emissions, box[0], box[1]) for box in boxes]
+    chances = [log(box_probabilities(emissions, box[0], box[1])) for box in boxes]
     return tuple(box.reshape(2, *values.shape[1:]) for box in boxes), np.array(chances)
 
 

@@ -73,6 +73,8 @@ class Forgetting:
 def forgetting(model: Model, x: Any = None) -> Forgetting:
     """Bound and measure forgetting, on one sequence `x` or else on simulated data."""
     log_moves = entries_of(model)[:-1]
+    if x is None and not model.emissions.can_sample:
+        raise ValueError(f"{model.emissions.family} emissions cannot be simulated; give x")
     if x is None:
         x = sample(model, np.array([_SIMULATED // model.n_states]), np.random.default_rng(0))[0]
     evidence = observe(model, x, None)

@@ -7,9 +7,10 @@ import numpy as np
 
 from hmmseg._backend.fallback.source import scores_of
 from hmmseg._types import Array, Floats
-from hmmseg.emissions import Categorical, Emissions, Gaussian, Poisson
+from hmmseg.emissions import Categorical, Emissions, Gaussian
 
 _SAMPLED = 4096
+_MOST_SCORES = 1 << 20
 
 
 class Probes(NamedTuple):
@@ -25,11 +26,9 @@ def probes_of(emissions: Emissions, per_state: int = _SAMPLED) -> Probes | None:
         values = np.flatnonzero(emissions.probs.any(axis=0))
     elif emissions.can_sample:
         states = np.repeat(
-            np.arange(n_states, dtype=np.int32), max(min(per_state, 16 * _SAMPLED // n_states), 1)
+            np.arange(n_states, dtype=np.int32), max(min(per_state, _MOST_SCORES // n_states**2), 1)
         )
         values = np.unique(emissions.sample(states, np.random.default_rng(0)), axis=0)
-        if isinstance(emissions, Poisson):
-            values = np.union1d(values, [0])
     else:
         return None
     return Probes(values, score(emissions, values), isinstance(emissions, Categorical))
@@ -61,7 +60,11 @@ def winning_intervals(emissions: Emissions, state: int, leads: Floats) -> list[t
             means**2 / variances + np.log(variances) + 2 * leads,
         ]
     )[(leads < np.inf) & (np.arange(len(leads)) != state)]
-    roots = sorted({root.real for rival in rivals for root in np.roots(rival) if not root.imag})
+    a, b, c = rivals.T
+    with np.errstate(divide="ignore", invalid="ignore"):
+        q = -(b + np.copysign(np.sqrt(b * b - 4 * a * c), b)) / 2
+        crossings = np.append(q / a, c / q)
+    roots = np.unique(crossings[np.isfinite(crossings)]).tolist()
     intervals: list[tuple[float, float]] = []
     for low, high in pairwise([-np.inf, *roots, np.inf]):
         if (rivals @ inside(low, high) ** np.array([2, 1, 0]) > 0).all():
@@ -98,8 +101,13 @@ def box_probabilities(emissions: Gaussian, low: Floats, high: Floats) -> Floats:
 
     means = emissions.means.reshape(emissions.n_states, -1)
     if "covariances" in emissions.arguments() and means.shape[1] > 1:
-        laws = map(stats.multivariate_normal, means, emissions.covariances)
-        return np.maximum([law.cdf(high, lower_limit=low) for law in laws], 0)
+        units = np.sqrt(emissions.variances)
+        laws = (
+            stats.multivariate_normal(cov=matrix / np.outer(unit, unit), allow_singular=True)
+            for matrix, unit in zip(emissions.covariances, units, strict=True)
+        )
+        corners = zip(laws, (low - means) / units, (high - means) / units, strict=True)
+        return np.maximum([law.cdf(upper, lower_limit=lower) for law, lower, upper in corners], 0)
     ends = (np.array([low, high])[:, None] - means) / np.sqrt(
         emissions.variances.reshape(means.shape)
     )

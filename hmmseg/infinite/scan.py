@@ -104,7 +104,10 @@ def settled_path(model: Model, window: Any) -> States:
     """Return the states that no data before or after a window could change, and -1 elsewhere."""
     entries, evidence = entries_of(model), _one_sequence(model, window)
     scan = _Scan(evidence, entries, 0, evidence.length, entries.max(axis=0))
-    positions, path = scan.barriers(evidence.length)[2], np.full(evidence.length, -1, np.int32)
+    positions, path = (
+        scan.barriers(_MOST_NUMBERS // (2 * entries.size))[2],
+        np.full(evidence.length, -1, np.int32),
+    )
     if len(positions):
         path[positions[0] : positions[-1] + 1] = scan.path[positions[0] : positions[-1] + 1]
     return path

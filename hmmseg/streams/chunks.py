@@ -35,6 +35,8 @@ class Receiver:
             is_single = len(chunk) > 1 and emissions.is_observation(chunk)
         else:
             is_single = not isinstance(chunk, bytes | list | tuple) and np.ndim(chunk) == 0
+        if is_single and hasattr(chunk, "mask") and chunk.mask:
+            chunk = None
         x = as_array([chunk] if is_single else chunk, "chunk")
         if (emissions.n_columns or 1) > 1 and x.shape == (emissions.n_columns,):
             x = x[None]

@@ -2,6 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -50,6 +51,7 @@ class Stream(Receiver, ABC):
         self.n_final = self._n_last = 0
         self._forced: Array | None = None
         self._open: Segment | None = None
+        self._finished: deque[Segment] = deque()  # kept here in case the reader stops early
 
     @abstractmethod
     def push(self, chunk: Any) -> States:
@@ -70,12 +72,19 @@ class Stream(Receiver, ABC):
 
     def segments(self, chunks: Iterable[Any], close: bool = True) -> Iterator[Segment]:
         """Push each chunk, and yield each segment as soon as its end is final."""
+        yield from self._unread()
         for chunk in chunks:
-            yield from self._finished_segments(self.push(chunk))
+            self._finished += self._finished_segments(self.push(chunk))
+            yield from self._unread()
         if close:
-            yield from self._finished_segments(self.close())
-            last, self._open = self._open, None
-            yield from [last] if last else []
+            self._finished += self._finished_segments(self.close())
+            self._finished += [self._open] if self._open else []
+            self._open = None
+            yield from self._unread()
+
+    def _unread(self) -> Iterator[Segment]:
+        while self._finished:
+            yield self._finished.popleft()
 
     @abstractmethod
     def _finish(self) -> tuple[States, Array]: ...
@@ -245,7 +254,20 @@ class _HybridStream(Stream, Smoother):
         self._log_prior = log(self.model.start)
 
     def push(self, chunk: Any) -> States:
-        return self._hand_over([self._release(False) for _ in self._receive(chunk)])
+        penalties = (self._objective.site_penalty, self._objective.pair_penalty)
+        if not any(penalty is not None and np.inf in penalty for penalty in penalties):
+            return self._hand_over([self._release(False) for _ in self._receive(chunk)])
+        # What the penalties forbid shows only midway, so the work is done on a copy.
+        trial = self._twin()
+        parts = [trial._release(False) for _ in trial._receive(chunk)]
+        trial._twin()._finish()
+        vars(self).update(vars(trial))
+        return self._hand_over(parts)
+
+    def _twin(self) -> "_HybridStream":
+        twin = copy.copy(self)
+        twin._futures, twin._survivors = copy.deepcopy((self._futures, self._survivors))
+        return twin
 
     def _finish(self) -> tuple[States, Array]:
         return self._release(True)
@@ -278,8 +300,7 @@ class _HybridStream(Stream, Smoother):
             self._request, scores, self._priors if objective.prior_marginal else None, 0
         )
         if (final := self._survivors.add(self._recursion, Source(SCORES, scores))) is None:
-            self.is_closed = True
-            raise ValueError("no path keeps to the penalties and the model's zeros; relax them")
+            raise ValueError("no path through this chunk keeps to the penalties; relax them")
         futures.drop(recursion, count)
         self._is_rough = np.append(self._is_rough, distance[:count] > self._tolerance)
         return final
