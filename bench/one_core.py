@@ -116,8 +116,9 @@ def plot(cells, path):
         bars = axes.bar(
             np.arange(len(LENGTHS)) + (i - 1.5) / 5, ratios, 0.19, label=task, color=colour
         )
-        axes.bar_label(bars, [f"{ratio:.2g}" for ratio in ratios], fontsize=7)
-    axes.axhline(1, color="black", linewidth=0.8)
+        axes.bar_label(bars, [f"{ratio:.{int(ratio < 10)}f}" for ratio in ratios], fontsize=7)
+    axes.set(yscale="log", ylim=(1, None))
+    axes.yaxis.set_major_formatter("{x:g}")
     axes.set_xticks(range(len(LENGTHS)), map(str, LENGTHS))
     axes.set(xlabel="states", ylabel="times faster than the fastest peer")
     axes.spines[["top", "right"]].set_visible(False)
