@@ -12,7 +12,7 @@ CLEAN = ">chr1 the first\nACGT\nNNA\n>empty\n>chr2\nGGC\n"
     [
         ("a.fa", CLEAN.encode()),
         ("a.FASTA", CLEAN.lower().rstrip().encode()),
-        ("a.fna.GZ", gzip.compress(CLEAN.encode())),
+        ("a.fna.GZ", gzip.compress(CLEAN.encode(), mtime=0)),
         ("a.faa", CLEAN.replace("\n", "\r\n").encode("utf-8-sig")),
         ("a.fas", ("\n" + CLEAN.replace("\n", " \n\n")).encode()),
         ("a.ffn", CLEAN.replace("ACGT", "AC GT").replace("first", "\u03bb").encode()),
@@ -47,7 +47,7 @@ def test_names_are_kept_and_repeats_noted(tmp_path):
         ("a.fa", b">a\n1 ACGT\n", "record a, base 1: '1'"),
         ("a.fa", ">a\nAC\u2013T\n".encode(), "record a, base 3: '\u2013'"),
         ("a.fa", b">caf\xe9\nA\n", "--encoding"),
-        ("a.fa.gz", gzip.compress(CLEAN.encode())[:-4], "not a whole gzip file"),
+        ("a.fa.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-4], "not a whole gzip file"),
         ("a.fa.gz", CLEAN.encode(), "not a whole gzip file"),
     ],
 )
