@@ -8,7 +8,8 @@ from itertools import pairwise
 import numpy as np
 
 from hmmseg._backend.driver import SMOOTHING, Feed, Seams, Sweep, block_edges
-from hmmseg._backend.protocol import TABLE, Block, Logs, Outcome, Source, finite, log, table_of
+from hmmseg._backend.protocol import Block, Logs, Outcome, Source, finite, log
+from hmmseg._backend.sources import blank
 from hmmseg._types import Array, Floats
 from hmmseg.evidence import Derived, Evidence
 from hmmseg.model import sum_product_of
@@ -24,7 +25,7 @@ class Smoothed:
         self.evidence, self._kept_bytes = evidence, kept_bytes
         self._chain, n_states = sum_product_of(evidence.model), evidence.model.n_states
         is_kept = 32 * evidence.length * n_states <= kept_bytes
-        self._kept = Logs(*np.empty((4, evidence.length, n_states))) if is_kept else None
+        self._kept = Logs.empty(evidence.length, n_states) if is_kept else None
         self.edges, self.parts = [0], []  # the log-likelihoods of each block's sequences
         if evidence.length:
             step_bytes = evidence.step_bytes + 48 * n_states
@@ -60,18 +61,18 @@ class Smoothed:
         return log_prior_marginals(self.evidence, self._kept_bytes)
 
     def _visit(self, block: Block) -> tuple[Outcome, Floats]:
-        logs = self._blank(block) if self._kept is None else self.window(block.start, block.stop)
+        logs = self._room_for(block) if self._kept is None else self.window(block.start, block.stop)
         outcome = self._chain.forward_backward(block, logs=logs)
         return outcome, outcome.log_likelihoods
 
     def _redo(self, index: int) -> Logs:
         block = self._seams.block(index)
-        logs = self._blank(block)
+        logs = self._room_for(block)
         self._chain.forward_backward(block, logs=logs)
         return logs
 
-    def _blank(self, block: Block) -> Logs:
-        return Logs(*np.empty((4, block.stop - block.start, self._chain.n_states)))
+    def _room_for(self, block: Block) -> Logs:
+        return Logs.empty(block.stop - block.start, self._chain.n_states)
 
 
 def log_prior_marginals(
@@ -93,7 +94,5 @@ class _NoData(Derived):
     """Every observation is missing, so posteriors are prior marginals."""
 
     def source(self, start: int, stop: int) -> Source:
-        table = table_of(np.zeros((1, self.evidence.model.n_states)))
-        return self.evidence.with_moves(
-            Source(TABLE, np.zeros(stop - start, np.uint8), table), start, stop
-        )
+        source = blank(stop - start, self.evidence.model.n_states)
+        return self.evidence.with_moves(source, start, stop)

@@ -86,6 +86,10 @@ class Logs(NamedTuple):
     beta: Floats
     onward: Floats  # -inf where a sequence ends
 
+    @classmethod
+    def empty(cls, length: int, n_states: int) -> "Logs":
+        return cls(*np.empty((4, length, n_states)))
+
 
 class FoundNodes(NamedTuple):
     n_done: int  # the leading positions whose nodes are all listed

@@ -1,9 +1,14 @@
-"""Deriving one source of scores from another."""
+"""Sources of scores that no emission family makes."""
 
 import numpy as np
 
-from hmmseg._backend.protocol import GAUSSIAN, SCORES, Indexed, Source, table_of
+from hmmseg._backend.protocol import GAUSSIAN, SCORES, TABLE, Indexed, Source, table_of
 from hmmseg._types import Array, Floats
+
+
+def blank(length: int, n_states: int) -> Source:
+    """Return the source of observations that are all missing."""
+    return Source(TABLE, np.zeros(length, np.uint8), table_of(np.zeros((1, n_states))))
 
 
 def repeated(source: Source, state_of: Array) -> Source:

@@ -10,7 +10,8 @@ import numpy as np
 from hmmseg._backend.config import current_backend
 from hmmseg._backend.driver import BEST_PATH, sweep
 from hmmseg._backend.pattern import Pattern
-from hmmseg._backend.protocol import MAX_STATES, TABLE, Indexed, Source, table_of
+from hmmseg._backend.protocol import MAX_STATES, Indexed, Source
+from hmmseg._backend.sources import blank
 from hmmseg._types import States
 from hmmseg.decoding.request import Request
 from hmmseg.decoding.trellis import Trellis, TrellisFeed, constrained, path_visitor
@@ -47,8 +48,7 @@ def decode_block_sum(request: Request, k: int, path: States) -> None:
         return Indexed(scores, np.arange(len(scores), dtype=np.int32))
 
     def pins_alone(start: int, stop: int) -> Source:
-        blank = Source(TABLE, np.zeros(stop - start, np.uint8), table_of(np.zeros((1, n_states))))
-        return evidence.with_pins(blank, start, stop)
+        return evidence.with_pins(blank(stop - start, n_states), start, stop)
 
     state_of = np.arange(n_words) % n_states
     base = Trellis(np.zeros(n_words), pattern, np.zeros(pattern.n_slots), varying, state_of)

@@ -55,8 +55,12 @@ class Objective(NamedTuple):
         return self.of_probabilities(request, np.exp(logs))
 
     def of_probabilities(self, request: Request, probabilities: Floats) -> Floats:
+        return request.by_state(self.merits(request, probabilities))
+
+    def merits(self, request: Request, probabilities: Floats) -> Floats:
+        """Return what guessing each label is worth: its probability, or minus its expected loss."""
         sums = label_sums(probabilities, request.labels)
-        return request.by_state(sums if self.loss is None else sums @ -self.loss)
+        return sums if self.loss is None else sums @ -self.loss
 
     def of_posterior(self, request: Request, logs: Logs) -> Floats:
         """Return the terms that depend on the data."""

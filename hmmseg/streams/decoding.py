@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hmmseg._backend.protocol import SCORES, Logs, MaxPlus, Source, log
+from hmmseg._backend.sources import blank
 from hmmseg._checks import as_count, as_non_negative
-from hmmseg._probabilities import label_sums
 from hmmseg._types import Array, Floats, States
 from hmmseg.decoding.decode import as_decoder, request_for
 from hmmseg.decoding.decoders import Decoder
@@ -218,17 +218,12 @@ class _PmapStream(Stream, Smoother):
 
     def _release(self, is_end: bool) -> tuple[States, Array]:
         futures, recursion = self._futures, sum_product_of(self.model)
-        overdue, labels, loss = (
-            self._overdue(len(futures)),
-            self._request.labels,
-            self._objective.loss,
-        )
+        overdue = self._overdue(len(futures))
         if not (len(futures) and (is_end or overdue or futures.is_due())):
             return _marked(np.empty(0, np.int32), False)
 
         def merits(probabilities: Floats) -> Floats:
-            sums = label_sums(probabilities, labels)
-            return sums.copy() if loss is None else sums @ -loss
+            return self._objective.merits(self._request, probabilities).copy()
 
         posterior, distance, margin = futures.outlook(recursion, is_end, merits=merits)
         is_certain = (margin > 4 * SETTLED) | (distance <= SETTLED)
@@ -307,11 +302,9 @@ class _HybridStream(Stream, Smoother):
 
     def _priors(self, start: int, stop: int) -> Floats:
         """Return the log prior marginals of the next positions."""
-        blank = Source(SCORES, np.zeros((stop - start, self.model.n_states)))
-        logs = Logs(*np.empty((4, *blank.data.shape)))
-        outcome = sum_product_of(self.model).forward_backward(
-            open_block(blank, self._log_prior), logs=logs
-        )
+        shape = (stop - start, self.model.n_states)
+        block, logs = open_block(blank(*shape), self._log_prior), Logs.empty(*shape)
+        outcome = sum_product_of(self.model).forward_backward(block, logs=logs)
         self._log_prior = outcome.next_enter
         return logs.posterior
 

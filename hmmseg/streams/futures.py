@@ -127,6 +127,6 @@ def _posterior(
 
 
 def _logs(recursion: SumProduct, scores: Floats, enter: Floats, leave: Floats | None) -> Logs:
-    logs = Logs(*np.empty((4, *scores.shape)))
+    logs = Logs.empty(*scores.shape)
     recursion.forward_backward(open_block(Source(SCORES, scores), enter, leave), logs=logs)
     return logs
