@@ -17,8 +17,12 @@
 /* Passed by value, so that small sizes are compile-time constants. */
 typedef struct {
     size_t n_states, n_words; /* words in a set */
-    bool is_few;
+    bool is_few;              /* at most 8 states: a link is one word, with a byte for each set */
 } size;
+
+#define EACH_BYTE 0x0101010101010101u
+
+INLINE size_t link_words(size s) { return s.is_few ? 1 : s.n_states * s.n_words; }
 
 typedef struct {
     uint64_t *steps, *fronts;       /* a link for each position */
@@ -50,7 +54,7 @@ INLINE void find_step(size s, const hmmseg_chain *chain, bool is_full,
     bool skips = is_full && !s.is_few;
     double least = chain->moves[FORWARD].lead_margin - 2 * TIE;
     for (size_t j = 0; j < s.n_states; j++) best[j] = -0x1p1000;
-    memset(link, 0, s.n_states * s.n_words * sizeof *link);
+    memset(link, 0, link_words(s) * sizeof *link);
     for (int pass = 0; pass < 2; pass++)
         for (size_t i = 0; i < s.n_states; i++) {
             if (skips && scores[i] < least) continue;
@@ -59,23 +63,26 @@ INLINE void find_step(size s, const hmmseg_chain *chain, bool is_full,
                 size_t j = is_full ? e : (size_t)moves.inputs[first + e];
                 double score = scores[i] + moves.values[first + e];
                 if (pass == 0) best[j] = score > best[j] ? score : best[j];
+                else if (s.is_few) link[0] |= (uint64_t)(score >= best[j] - TIE) << (8 * j + i);
                 else link[j * s.n_words + i / 64] |= (uint64_t)(score >= best[j] - TIE) << i % 64;
             }
         }
 }
 
 INLINE void copy_link(size s, uint64_t *to, const uint64_t *from) {
-    for (size_t i = 0; i < s.n_states * s.n_words; i++) to[i] = from[i];
+    for (size_t i = 0; i < link_words(s); i++) to[i] = from[i];
 }
 
 INLINE void join(size s, const uint64_t *earlier, const uint64_t *later,
                  uint64_t *restrict joined) {
+    if (s.is_few) {
+        joined[0] = 0;
+        for (size_t i = 0; i < s.n_states; i++)
+            joined[0] |= (later[0] >> i & EACH_BYTE) * (earlier[0] >> 8 * i & 0xff);
+        return;
+    }
     for (size_t j = 0; j < s.n_states; j++, later += s.n_words, joined += s.n_words) {
         for (size_t w = 0; w < s.n_words; w++) joined[w] = 0;
-        if (s.is_few) {
-            for (size_t i = 0; i < s.n_states; i++) joined[0] |= earlier[i] & -(later[0] >> i & 1);
-            continue;
-        }
         for (size_t word = 0; word < s.n_words; word++)
             for (uint64_t bits = later[word]; bits; bits &= bits - 1) {
                 const uint64_t *set = earlier + (64 * word + lowest_bit(bits)) * s.n_words;
@@ -87,6 +94,14 @@ INLINE void join(size s, const uint64_t *earlier, const uint64_t *later,
 /* Finds the states in all of the link's sets, and those in any. True if some state is in all. */
 INLINE bool compare_sets(size s, const uint64_t *link, uint64_t *restrict common,
                          uint64_t *restrict any) {
+    if (s.is_few) {
+        uint64_t low = 0x7f * EACH_BYTE, is_empty = ~(((link[0] & low) + low) | link[0] | low);
+        uint64_t in_all = link[0] | (is_empty >> 7) * 0xff, in_any = link[0];
+        for (size_t half = 4; half > 0; half /= 2)
+            if (half < s.n_states) in_all &= in_all >> 8 * half, in_any |= in_any >> 8 * half;
+        any[0] = in_any & 0xff;
+        return (common[0] = in_all & any[0]) != 0;
+    }
     uint64_t has_common = 0;
     for (size_t w = 0; w < s.n_words; w++) common[w] = UINT64_MAX, any[w] = 0;
     for (size_t j = 0; j < s.n_states; j++, link += s.n_words) {
@@ -105,7 +120,7 @@ INLINE bool compare_sets(size s, const uint64_t *link, uint64_t *restrict common
  * later. Returns false if rows past the table are needed. */
 INLINE bool list_nodes(size s, memory m, size_t u, size_t time, size_t last, bool is_last_known,
                        hmmseg_nodes *out) {
-    size_t link = s.n_states * s.n_words, first = out->count;
+    size_t link = link_words(s), first = out->count;
     for (size_t w = 0; w < s.n_words; w++) m.found[w] = 0;
     for (;; time++) {
         uint64_t is_open = 0;
@@ -130,10 +145,10 @@ INLINE bool list_nodes(size s, memory m, size_t u, size_t time, size_t last, boo
 
 INLINE size_t find_nodes(size s, const hmmseg_chain *chain, size_t length, const double *scores,
                          size_t max_order, bool is_end, memory m, hmmseg_nodes *out) {
-    size_t link = s.n_states * s.n_words, middle = 0, time = 0;
+    size_t link = link_words(s), middle = 0, time = 0;
     /* Small links are local, so that they can live in registers. */
-    uint64_t back[4] = {0}, spare[4], whole[4], common[1], any[1], found[1];
-    double best[4];
+    uint64_t back[1] = {0}, spare[1], whole[1], common[1], any[1], found[1];
+    double best[8];
     if (s.is_few) m = (memory){m.steps, m.fronts, back, spare, whole, common, any, found, best};
     for (size_t t = 0; t < length; t++) {
         if (chain->has_gaps)
@@ -180,6 +195,8 @@ size_t hmmseg_find_nodes(const hmmseg_chain *chain, size_t length, const double 
     if (n_states == 2) n_done = FIND(2, 1, true);
     else if (n_states == 3) n_done = FIND(3, 1, true);
     else if (n_states == 4) n_done = FIND(4, 1, true);
+    else if (n_states == 8) n_done = FIND(8, 1, true);
+    else if (n_states < 8) n_done = FIND(n_states, 1, true);
     else if (n_states <= 64) n_done = FIND(n_states, 1, false);
     else n_done = FIND(n_states, round_up(n_states, 64) / 64, false);
     nodes->count = out.count;

@@ -57,7 +57,7 @@ def as_dict(found):
 def test_nodes_match_their_definition(engine):
     for seed in range(120):
         rng = np.random.default_rng(seed)
-        model, max_order = small_model(rng, rng.integers(1, 7)), rng.choice([0, 2, 99])
+        model, max_order = small_model(rng, rng.integers(1, 11)), rng.choice([0, 2, 99])
         x = model.sample(rng.integers(1, 14), rng)[0]
         assert as_dict(hs.find_nodes(model, x, max_order)) == nodes_by_definition(
             model, x, max_order
