@@ -136,11 +136,17 @@ typedef struct {
     double *emission_statistics;
 } hmmseg_backward_output;
 
+typedef struct {
+    size_t count, capacity;
+    int64_t *positions, *orders, *strong_orders; /* the last is -1 if the node is never strong */
+    int32_t *states;
+} hmmseg_nodes;
+
 /* ---- The kernels ---- */
 
 typedef enum { HMMSEG_FORWARD, HMMSEG_FORWARD_BACKWARD, HMMSEG_VITERBI } hmmseg_task;
 
-/* Each kernel takes O(length * moves allowed) time and `work` of work_bytes() bytes. It returns
+/* Each recursion takes O(length * moves allowed) time and `work` of work_bytes() bytes. It returns
  * HMMSEG_POSSIBLE, or the first position that no path reaches. Then the log-likelihoods (-inf for
  * that sequence) and next_enter still hold, and other outputs are unspecified. */
 typedef struct {
@@ -162,6 +168,23 @@ typedef struct {
     int64_t (*max_plus)(const hmmseg_chain *chain, const hmmseg_block *block, void *work,
                         double *next_enter, double *previous_leave, hmmseg_path path,
                         double *best_scores, size_t n_best);
+
+    size_t (*nodes_bytes)(size_t n_states, size_t length);
+
+    /* Appends the nodes of order at most max_order, and returns how many positions it has finished.
+     * It stops where fewer than K places are left or, unless `is_end`, where it needs more rows.
+     * The chain and the scores are as for hmmseg_settle, but scores within 1e-9 tie. */
+    size_t (*find_nodes)(const hmmseg_chain *chain, size_t length, const double *best_scores,
+                         size_t max_order, int is_end, void *work, hmmseg_nodes *nodes);
+
+    size_t (*scan_bytes)(size_t n_states, size_t max_length);
+
+    /* For each of the first n_starts positions, finds the least stop, or else -1, of a window of at
+     * most max_length in which every best path must touch `path`, however it enters and leaves.
+     * `entries` [K + 1][K] holds the move scores and then the start scores. O(length * K^3). */
+    void (*scan)(size_t n_states, const double *entries, size_t length, const double *scores,
+                 const int32_t *path, size_t max_length, size_t n_starts, void *work,
+                 int64_t *stops);
 } hmmseg_kernels;
 
 typedef enum { HMMSEG_SCALAR, HMMSEG_BASELINE, HMMSEG_AVX2, HMMSEG_AVX512 } hmmseg_isa;
@@ -189,38 +212,13 @@ void hmmseg_block_weights(size_t n_blocks, size_t k, const hmmseg_pattern *patte
                           hmmseg_varying moves, const double *log_posterior, const double *log_beta,
                           const double *log_onward, double *work, double *weights);
 
-/* ---- Where max-plus forgets its past. Chains are max-plus ones that do not change with time, and
- * best_scores [length][K] are as max_plus gives them. Scores within 1e-9 tie, except in settling.
- */
-
 /* Writes the start of the best path that nothing to come can change, and returns its length.
  * `next` is the state that follows, or K if the sequence ends, or -1 if that is not known.
  * n_survivors [length] is 0 for a new row, and keeps what later calls need so as not to repeat
- * this one's work. `work` is [2K + 2]. */
+ * this one's work. `work` is [3K + 2]. The chain is a max-plus one that does not change with
+ * time, and best_scores [length][K] are as max_plus gives them. */
 size_t hmmseg_settle(const hmmseg_chain *chain, size_t length, const double *best_scores,
                      int32_t *n_survivors, int32_t next, int32_t *work, int32_t *path);
-
-typedef struct {
-    size_t count, capacity;
-    int64_t *positions, *orders, *strong_orders; /* the last is -1 if the node is never strong */
-    int32_t *states;
-} hmmseg_nodes;
-
-size_t hmmseg_nodes_bytes(size_t n_states, size_t length);
-
-/* Appends the nodes of order at most max_order, and returns how many positions it has finished. It
- * stops where fewer than K places are left or, unless `is_end`, where it needs more rows. */
-size_t hmmseg_find_nodes(const hmmseg_chain *chain, size_t length, const double *best_scores,
-                         size_t max_order, int is_end, void *work, hmmseg_nodes *nodes);
-
-size_t hmmseg_scan_bytes(size_t n_states, size_t max_length);
-
-/* For each of the first n_starts positions, finds the least stop, or else -1, of a window of at
- * most max_length in which every best path must touch `path`, however it enters and leaves.
- * `entries` [K + 1][K] holds the move scores and then the start scores. O(length * K^3). */
-void hmmseg_scan(size_t n_states, const double *entries, size_t length, const double *scores,
-                 const int32_t *path, size_t max_length, size_t n_starts, void *work,
-                 int64_t *stops);
 
 #ifdef __cplusplus
 }

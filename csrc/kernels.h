@@ -23,9 +23,12 @@
 #include "forward.h"
 #include "backward.h"
 #include "sum_product.h"
+#include "nodes.h"
+#include "barriers.h"
 END_TARGET
 
-const hmmseg_kernels KERNELS = {ISA_NAME, work_bytes, sum_product, max_plus};
+const hmmseg_kernels KERNELS = {ISA_NAME,    work_bytes, sum_product, max_plus,
+                                nodes_bytes, find_nodes, scan_bytes,  scan};
 #else
-const hmmseg_kernels KERNELS = {NULL, NULL, NULL, NULL};
+const hmmseg_kernels KERNELS = {0};
 #endif

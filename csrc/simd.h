@@ -172,6 +172,16 @@ INLINE double total(vec v) {
 #endif
 #endif
 
+INLINE double largest_element(vec v) {
+#if WIDTH == 8
+    return _mm512_reduce_max_pd(v);
+#else
+    double largest = ELEMENT(v, 0);
+    for (int i = 1; i < WIDTH; i++) largest = ELEMENT(v, i) > largest ? ELEMENT(v, i) : largest;
+    return largest;
+#endif
+}
+
 /* Stops the compiler from folding a value into the instructions that use it. */
 #if HAS_X86 && WIDTH > 1
 #define KEEP_IN_REGISTER(v) __asm__("" : "+v"(v))

@@ -72,15 +72,20 @@ INLINE size_t step_vectors(hmmseg_semiring semiring, size_t count, const double 
     return count * WIDTH;
 }
 
-INLINE void step_one_lane(shape s, hmmseg_semiring semiring, const hmmseg_chain *chain,
-                          int direction, inputs_of_lane in, double *out) {
-    const double *moves = chain->moves[!direction].dense;
-    size_t o = 0, end = round_up(s.n_states, WIDTH), pitch = chain->pitch;
+/* Writes whole vectors, so it may run past the n_outputs that count. */
+INLINE void row_times_matrix(hmmseg_semiring semiring, inputs_of_lane in, const double *moves,
+                             size_t pitch, size_t n_outputs, double *out) {
+    size_t o = 0, end = round_up(n_outputs, WIDTH);
     while (end - o >= VECTORS_AT_ONCE * WIDTH)
         o += step_vectors(semiring, VECTORS_AT_ONCE, moves + o, pitch, in, out + o);
     if (end - o >= 4 * WIDTH) o += step_vectors(semiring, 4, moves + o, pitch, in, out + o);
     if (end - o >= 2 * WIDTH) o += step_vectors(semiring, 2, moves + o, pitch, in, out + o);
     if (end > o) step_vectors(semiring, 1, moves + o, pitch, in, out + o);
+}
+
+INLINE void step_one_lane(shape s, hmmseg_semiring semiring, const hmmseg_chain *chain,
+                          int direction, inputs_of_lane in, double *out) {
+    row_times_matrix(semiring, in, chain->moves[!direction].dense, chain->pitch, s.n_states, out);
 }
 
 /* Readies the moves into the positions that are `offset` past the start of each lane. */

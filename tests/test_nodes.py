@@ -64,6 +64,28 @@ def test_nodes_match_their_definition(engine):
         )
 
 
+@pytest.mark.parametrize("n_states", range(2, 10))
+def test_nodes_of_long_data_match_the_fallback(n_states, engine):
+    rng = np.random.default_rng(n_states)
+    for model in (small_model(rng, n_states), sticky(hs.Gaussian(np.arange(n_states), 1), 0.9)):
+        x = model.sample(300, rng)[0]
+        with hs.config(backend="python"):
+            expected = [as_dict(hs.find_nodes(model, x, limit)) for limit in (1, None)]
+        assert [as_dict(hs.find_nodes(model, x, limit)) for limit in (1, None)] == expected
+
+
+@pytest.mark.parametrize("n_states", [5, 13, 33])
+def test_barriers_of_many_states_match_the_fallback(n_states, engine):
+    rng = np.random.default_rng(n_states)
+    for moves in (rng.random((n_states, n_states)), coarse_rows(rng, n_states, n_states)):
+        emissions = hs.Gaussian(np.arange(n_states), 0.3)
+        model = hs.HMM(normalised(moves), emissions, np.full(n_states, 1 / n_states))
+        x = model.sample(60, rng)[0]
+        with hs.config(backend="python"):
+            expected = list(vars(hs.find_barriers(model, x)).values())
+        assert_array_equal(list(vars(hs.find_barriers(model, x)).values()), expected)
+
+
 def test_nodes_of_more_states_than_a_word_holds(engine):
     rng = np.random.default_rng(0)
     model = hs.HMM(

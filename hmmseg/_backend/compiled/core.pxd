@@ -88,6 +88,14 @@ cdef extern from "hmmseg.h" nogil:
         HMMSEG_FORWARD_BACKWARD
         HMMSEG_VITERBI
 
+    ctypedef struct hmmseg_nodes:
+        size_t count
+        size_t capacity
+        int64_t *positions
+        int64_t *orders
+        int64_t *strong_orders
+        int32_t *states
+
     ctypedef struct hmmseg_kernels:
         const char *name
         size_t (*work_bytes)(hmmseg_task task, const hmmseg_chain *chain,
@@ -98,6 +106,14 @@ cdef extern from "hmmseg.h" nogil:
         int64_t (*max_plus)(const hmmseg_chain *chain, const hmmseg_block *block, void *work,
                             double *next_enter, double *previous_leave,
                             hmmseg_path path, double *best_scores, size_t n_best) noexcept nogil
+        size_t (*nodes_bytes)(size_t n_states, size_t length) noexcept nogil
+        size_t (*find_nodes)(const hmmseg_chain *chain, size_t length, const double *best_scores,
+                             size_t max_order, int is_end, void *work,
+                             hmmseg_nodes *nodes) noexcept nogil
+        size_t (*scan_bytes)(size_t n_states, size_t max_length) noexcept nogil
+        void (*scan)(size_t n_states, const double *entries, size_t length, const double *scores,
+                     const int32_t *path, size_t max_length, size_t n_starts, void *work,
+                     int64_t *stops) noexcept nogil
 
     ctypedef enum hmmseg_isa:
         HMMSEG_SCALAR
@@ -119,19 +135,3 @@ cdef extern from "hmmseg.h" nogil:
 
     size_t hmmseg_settle(const hmmseg_chain *chain, size_t length, const double *best_scores,
                          int32_t *n_survivors, int32_t next, int32_t *work, int32_t *path)
-
-    ctypedef struct hmmseg_nodes:
-        size_t count
-        size_t capacity
-        int64_t *positions
-        int64_t *orders
-        int64_t *strong_orders
-        int32_t *states
-
-    size_t hmmseg_nodes_bytes(size_t n_states, size_t length)
-    size_t hmmseg_find_nodes(const hmmseg_chain *chain, size_t length, const double *best_scores,
-                             size_t max_order, int is_end, void *work, hmmseg_nodes *nodes)
-    size_t hmmseg_scan_bytes(size_t n_states, size_t max_length)
-    void hmmseg_scan(size_t n_states, const double *entries, size_t length, const double *scores,
-                     const int32_t *path, size_t max_length, size_t n_starts, void *work,
-                     int64_t *stops)

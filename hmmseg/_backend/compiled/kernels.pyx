@@ -186,7 +186,7 @@ cdef class MaxPlus(Chain):
 
     cdef settled(self, Loan loan, size_t length, const double *rows, int32_t *counts,
                  int32_t following):
-        cdef size_t own = 2 * self.n_states + 2
+        cdef size_t own = 3 * self.n_states + 2
         cdef int32_t *work = <int32_t *>loan.work((own + length) * sizeof(int32_t))
         length = hmmseg_settle(self.chain, length, rows, counts, following, work, work + own)
         path = empty(length, INT32)
@@ -209,9 +209,10 @@ cdef class MaxPlus(Chain):
         nodes.orders = loan.int64s(orders, capacity, PyBUF_WRITABLE)
         nodes.strong_orders = loan.int64s(strong_orders, capacity, PyBUF_WRITABLE)
         nodes.states = loan.int32s(states, capacity, PyBUF_WRITABLE)
-        cdef void *work = loan.work(hmmseg_nodes_bytes(self.n_states, length))
+        cdef void *work = loan.work(self.kernels.nodes_bytes(self.n_states, length))
         with nogil:
-            n_done = hmmseg_find_nodes(self.chain, length, rows, max_order, is_end, work, &nodes)
+            n_done = self.kernels.find_nodes(self.chain, length, rows, max_order, is_end, work,
+                                             &nodes)
         found = slice(nodes.count)
         return FoundNodes(n_done, positions[found], states[found], orders[found],
                           strong_orders[found])
@@ -292,9 +293,10 @@ cdef class Kernels:
         cdef const double *rows = loan.required(scores, length * n_states, READ)
         cdef const int32_t *states = loan.numbers(path, length, 0, n_states, READ)
         cdef int64_t *out = loan.int64s(stops, n_starts, PyBUF_WRITABLE)
-        cdef void *work = loan.work(hmmseg_scan_bytes(n_states, max_length))
+        cdef void *work = loan.work(self.kernels.scan_bytes(n_states, max_length))
         with nogil:
-            hmmseg_scan(n_states, ways_in, length, rows, states, max_length, n_starts, work, out)
+            self.kernels.scan(n_states, ways_in, length, rows, states, max_length, n_starts, work,
+                              out)
         return stops
 
 
