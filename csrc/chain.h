@@ -47,4 +47,10 @@ static inline size_t target_of(const hmmseg_pattern *pattern, size_t from, size_
     return pattern->first ? (size_t)pattern->targets[slot] : slot - from * pattern->n_states;
 }
 
+static inline size_t symbol_at(const hmmseg_source *source, size_t position) {
+    uint64_t symbol = source->symbol_bytes == 1 ? ((const uint8_t *)source->data)[position]
+                                                : ((const uint64_t *)source->data)[position];
+    return (size_t)(symbol < source->width ? symbol : source->width - 1);
+}
+
 #endif

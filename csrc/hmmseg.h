@@ -212,6 +212,13 @@ void hmmseg_block_weights(size_t n_blocks, size_t k, const hmmseg_pattern *patte
                           hmmseg_varying moves, const double *log_posterior, const double *log_beta,
                           const double *log_onward, double *work, double *weights);
 
+/* Counts along `path` [length + 1], whose last entry is the state that follows the block, or any
+ * state if a sequence ends there. Only the block's source and stops are read. The outputs must be 0
+ * on entry: visits [K], moves [slots], which leave out those without a slot, and `statistics` as
+ * emission_statistics above, or NULL for SCORES. `work` is [K * width]. */
+void hmmseg_tally(const hmmseg_pattern *pattern, const hmmseg_block *block, const int32_t *path,
+                  double *work, double *visits, double *moves, double *statistics);
+
 /* Writes the start of the best path that nothing to come can change, and returns its length.
  * `next` is the state that follows, or K if the sequence ends, or -1 if that is not known.
  * n_survivors [length] is 0 for a new row, and keeps what later calls need so as not to repeat

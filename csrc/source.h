@@ -4,12 +4,6 @@ static void load_columns(const run *r) {
     read_table(r, r->block->source.data, r->block->source.width, r->work->columns);
 }
 
-INLINE size_t symbol_at(const hmmseg_source *source, size_t position) {
-    uint64_t symbol = source->symbol_bytes == 1 ? ((const uint8_t *)source->data)[position]
-                                                : ((const uint64_t *)source->data)[position];
-    return (size_t)(symbol < source->width ? symbol : source->width - 1);
-}
-
 /* Points work->rows at each item's row of the table. */
 static void locate_rows(const run *r) {
     const hmmseg_source source = r->block->source;

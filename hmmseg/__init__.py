@@ -10,7 +10,22 @@ from hmmseg.decoding.decoders import PMAP, Hybrid, KBlock, PosteriorViterbi, Vit
 from hmmseg.decoding.risks import Risks
 from hmmseg.decoding.segments import Segments
 from hmmseg.decoding.trade_off import TradeOff
-from hmmseg.emissions import Categorical, Gaussian, Poisson, Precomputed
+from hmmseg.emissions import (
+    Bernoulli,
+    Categorical,
+    Distributions,
+    Family,
+    Gamma,
+    Gaussian,
+    GaussianMixture,
+    Multinomial,
+    NegativeBinomial,
+    Poisson,
+    Precomputed,
+    Product,
+    StudentT,
+    VonMises,
+)
 from hmmseg.errors import ImpossibleObservationError, ObservationError
 from hmmseg.forecasting import Forecast
 from hmmseg.higher_order import HigherOrderHMM
@@ -24,6 +39,8 @@ from hmmseg.infinite.scan import Barriers, cut_at_barriers, find_barriers, settl
 from hmmseg.streams.decoding import Stream
 from hmmseg.training.fit import fit
 from hmmseg.training.result import FitResult
+from hmmseg.training.selection import StateChoice, choose_states
+from hmmseg.training.table import CorrectionTable
 
 __version__ = "0.1.0"
 
@@ -34,35 +51,48 @@ __all__ = [
     "Barrier",
     "BarrierSet",
     "Barriers",
+    "Bernoulli",
     "BestPaths",
     "Boundaries",
     "Categorical",
     "Comparison",
+    "CorrectionTable",
+    "Distributions",
     "FallbackWarning",
+    "Family",
     "FitResult",
     "Forecast",
     "Forgetting",
+    "Gamma",
     "Gaussian",
+    "GaussianMixture",
     "HigherOrderHMM",
     "Hybrid",
     "ImpossibleObservationError",
     "KBlock",
     "Labels",
+    "Multinomial",
+    "NegativeBinomial",
     "Nodes",
     "ObservationError",
     "Poisson",
     "PosteriorViterbi",
     "Precomputed",
+    "Product",
     "Risks",
     "Segments",
+    "StateChoice",
     "Stream",
+    "StudentT",
     "Switching",
     "TradeOff",
     "Viterbi",
+    "VonMises",
     "barrier_intervals",
     "build_barriers",
     "check_assumptions",
     "check_barrier",
+    "choose_states",
     "compare",
     "config",
     "cut_at_barriers",

@@ -8,12 +8,6 @@ from hmmseg._types import Array, Floats
 EMPTY_WEIGHT = 1e-10  # a state expected to hold fewer observations keeps its parameters
 
 
-def frequencies(counts: Floats, otherwise: Floats) -> Floats:
-    """Divide each row by its sum; an empty row is taken from `otherwise`."""
-    totals = counts.sum(axis=-1, keepdims=True)
-    return np.where(totals > EMPTY_WEIGHT, counts / np.maximum(totals, EMPTY_WEIGHT), otherwise)
-
-
 def cumulative_rows(probabilities: Floats) -> Floats:
     """Return sums that reach exactly 1, so that no outcome of probability 0 is ever drawn."""
     sums = probabilities.cumsum(axis=1)

@@ -19,7 +19,7 @@ from hmmseg.emissions.repeated import Repeated
 from hmmseg.evidence import Evidence, observe
 from hmmseg.hmm import HMM, total_log_likelihood
 from hmmseg.markov import stationary_law, unreachable_pair
-from hmmseg.model import require_family
+from hmmseg.model import as_family
 from hmmseg.revealed import read_pins
 
 _MOST_ORDER = 15
@@ -67,8 +67,7 @@ class HigherOrderHMM(Frozen):
                 f"transitions has shape {table.shape}; give K entries on every axis, "
                 f"with K + K^2 + ... + K^m at most {MAX_STATES}"
             )
-        require_family(emissions)
-        emissions, law = emissions.for_states(n_states), _joint_start(table, start)
+        emissions, law = as_family(emissions).for_states(n_states), _joint_start(table, start)
 
         # A short word grows by the start law, and one of full length drops its first state.
         firsts, rows, targets = sizes.cumsum() - sizes, [], []

@@ -1,6 +1,6 @@
 """A model's parameters, and the recursions prepared from them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ from hmmseg._checks import as_probabilities
 from hmmseg._frozen import Frozen
 from hmmseg._types import Floats
 from hmmseg.chains import Chain, read_transitions
-from hmmseg.emissions import Emissions
+from hmmseg.emissions import Distributions, Emissions
 from hmmseg.markov import stationary_law, unreachable_pair
 
 Prepared = TypeVar("Prepared")
@@ -28,10 +28,12 @@ class Model(Frozen):
     _chain: Chain
     _prepared: dict[object, Any]
 
-    def __init__(self, transitions: Any, emissions: Emissions, start: ArrayLike | None = None):
+    def __init__(
+        self, transitions: Any, emissions: Emissions | Sequence[Any], start: ArrayLike | None = None
+    ):
         transitions, chain = read_transitions(transitions)
         n_states = chain.pattern.n_states
-        require_family(emissions)
+        emissions = as_family(emissions)
         law = as_probabilities(_default_start(chain) if start is None else start, "start", "K,")
         if len(law) != n_states:
             raise ValueError(
@@ -50,11 +52,14 @@ class Model(Frozen):
         return {"transitions": self.transitions, "emissions": self.emissions, "start": self.start}
 
 
-def require_family(emissions: object) -> None:
+def as_family(emissions: object) -> Emissions:
+    if isinstance(emissions, list | tuple):
+        return Distributions(emissions)
     if not isinstance(emissions, Emissions):
         raise ValueError(
             f"emissions is {emissions!r:.60}; give a family such as Gaussian(means, variances)"
         )
+    return emissions
 
 
 def _default_start(chain: Chain) -> Floats:

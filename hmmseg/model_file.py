@@ -12,23 +12,21 @@ from hmmseg._backend.protocol import MAX_STATES
 from hmmseg._checks import as_numbers, as_whole_numbers
 from hmmseg._files import replace_whole
 from hmmseg.chains import Switching
-from hmmseg.emissions import FAMILIES, Emissions
+from hmmseg.emissions import FAMILIES, Emissions, Product
 from hmmseg.model import Model
 
 FORMAT, VERSION = "hmmseg", 1
 _MOST_BYTES = 1 << 31
+_DEEPEST = 32
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
-    emissions = model.emissions
-    if FAMILIES.get(getattr(emissions, "family", "")) is not type(emissions):
-        raise ValueError(f"a model file cannot hold {type(emissions).__name__}; pickle the model")
     document = {
         "format": FORMAT,
         "version": VERSION,
         "start": model.start,
         "transitions": _written_transitions(model.transitions),
-        "emissions": {"family": emissions.family} | emissions.arguments(),
+        "emissions": _written_emissions(model.emissions),
     }
     text = _as_json(document, "") + "\n"
     if len(text) > _MOST_BYTES:
@@ -61,6 +59,15 @@ def read_arguments(path: str | os.PathLike[str]) -> dict[str, Any]:
     }
 
 
+def _written_emissions(emissions: Emissions) -> dict[str, Any]:
+    if FAMILIES.get(getattr(emissions, "family", "")) is not type(emissions):
+        raise ValueError(f"a model file cannot hold {type(emissions).__name__}; pickle the model")
+    document = {"family": emissions.family} | emissions.arguments()
+    if isinstance(emissions, Product):
+        document["parts"] = [_written_emissions(part) for part in emissions.parts]
+    return document
+
+
 def _written_transitions(transitions: Any) -> Any:
     if isinstance(transitions, np.ndarray):
         return transitions
@@ -91,12 +98,16 @@ def _sparse(sources: Any, targets: Any, probs: Any) -> Any:
     return coo_array((values, (rows, columns)), (1 + int(max(rows.max(), columns.max())),) * 2)
 
 
-def _read_emissions(document: Any) -> Emissions:
+def _read_emissions(document: Any, depth: int = 0) -> Emissions:
     name = document.pop("family", None) if isinstance(document, dict) else None
     if not isinstance(name, str) or name.lower() not in FAMILIES:
         raise ValueError(f'"emissions" needs a "family": one of {", ".join(FAMILIES)}')
     family = FAMILIES[name.lower()]
     _check_keys(document, family, f"{name} emissions")
+    if family is Product and isinstance(parts := document["parts"], list):
+        if depth == _DEEPEST:
+            raise ValueError(f"products are nested over {_DEEPEST} deep; list their parts together")
+        document["parts"] = [_read_emissions(part, depth + 1) for part in parts]
     return family(**document)
 
 
@@ -124,6 +135,6 @@ def _as_json(value: Any, indent: str) -> str:
     if isinstance(value, dict):
         items = [f"{inner}{json.dumps(key)}: {_as_json(v, inner)}" for key, v in value.items()]
         return "{\n" + ",\n".join(items) + f"\n{indent}}}"
-    if isinstance(value, np.ndarray) and value.ndim > 1:
+    if isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim > 1):
         return "[\n" + ",\n".join(inner + _as_json(row, inner) for row in value) + f"\n{indent}]"
     return json.dumps(value.tolist() if isinstance(value, np.ndarray) else value)

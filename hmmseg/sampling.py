@@ -13,8 +13,10 @@ from hmmseg.smoothing import Smoothed
 _BLOCK_SIZE = 1 << 16  # numbers drawn at a time
 
 
-def sample(model: Model, lengths: Ints, rng: np.random.Generator) -> tuple[Array, States]:
-    """Return the observations and the states of sequences laid end to end."""
+def sample(
+    model: Model, lengths: Ints, rng: np.random.Generator, like: Array | None = None
+) -> tuple[Array, States]:
+    """Return the observations and states of sequences laid end to end, with the gaps of `like`."""
     backend, chain, length = current_backend(), model._chain, int(lengths.sum())
     # Each kind of draw has a stream of its own, so a longer sample extends a shorter one.
     start_rng, move_rng, noise_rng = map(np.random.default_rng, rng.integers(2**63, size=(3, 2)))
@@ -24,15 +26,24 @@ def sample(model: Model, lengths: Ints, rng: np.random.Generator) -> tuple[Array
     states[starts] = backend.draw(
         cumulative_rows(model.start[None]), rows, start_rng.random(len(rows))
     )
-    example = model.emissions.sample(np.zeros(1, np.int32), np.random.default_rng(0))
-    x = np.empty((length, *example.shape[1:]), example.dtype)
-    step = max(_BLOCK_SIZE // example.size, 1)
+    emissions = model.emissions
+
+    def draw(first: int, stop: int) -> Array:
+        if like is None:
+            return emissions.sample(states[first:stop], noise_rng)
+        return emissions.sample_like(like[first:stop], states[first:stop], noise_rng)
+
+    x = draw(0, 0)
+    x = np.empty((length, *x.shape[1:]), x.dtype)
+    step = max(_BLOCK_SIZE // (emissions.n_columns or 1), 1)
     for first in range(0, length, step):
         stop = min(first + step, length)
         if n_moves := min(stop, length - 1) - first:
             moves, walked = chain.steps(first, first + n_moves), states[first : first + n_moves + 1]
             backend.walk(chain.pattern, moves, walked, move_rng.random(n_moves))
-        x[first:stop] = model.emissions.sample(states[first:stop], noise_rng)
+        drawn = draw(first, stop)
+        x = x.astype(np.result_type(x, drawn), copy=False)  # a gap needs floats
+        x[first:stop] = drawn
     return x, states
 
 

@@ -1,5 +1,6 @@
 """Observations as users pass them, seen as sequences laid end to end."""
 
+import copy
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise
@@ -53,6 +54,11 @@ class Sequences:
     def conform(self, conform: Callable[[Array, str], Array]) -> None:
         """Check and reshape sequences that were read before their family was known."""
         self._parts = [conform(part, "x") for part in self._parts]
+
+    def columns(self, chosen: int | slice) -> "Sequences":
+        view = copy.copy(self)
+        view._parts = [part[:, chosen] for part in self._parts]
+        return view
 
     def lengths(self) -> Ints:
         return np.diff(self.ends, prepend=0)

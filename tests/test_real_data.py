@@ -6,7 +6,7 @@ import numpy as np
 import oracles
 import pandas as pd
 import pytest
-from models import gc_model, normalised, sticky
+from models import gc_model, sticky
 from numpy.testing import assert_allclose
 
 import hmmseg as hs
@@ -85,15 +85,79 @@ def test_published_em_traces_of_the_earthquakes(engine, data_folder, rates, stay
     assert_allclose(-result.history[[0, 1, 2, 30]], trace, rtol=0, atol=6e-6)
 
 
-def test_default_fits_reach_the_known_optima(data_folder):
-    quakes = np.loadtxt(data_folder / "earthquakes/earthquakes.txt")
-    result = hs.fit(quakes, 3, family="poisson")
-    assert result.log_likelihood == pytest.approx(-328.52748, abs=1e-4)
-    assert_allclose(result.model.emissions.rates, [13.134, 19.713, 29.710], atol=2e-3)
+@pytest.mark.parametrize(
+    ("stationary", "log_likelihood", "rates", "leaving"),
+    [
+        (False, -341.87870, [15.421, 26.018], [0.071626, 0.11903]),
+        (True, -342.31827, [15.472, 26.125], [0.065961, 0.12851]),
+        (False, -328.52748, [13.134, 19.713, 29.710], [0.0607, 0.0936, 0.1903]),
+        (True, -329.46028, [13.146, 19.721, 29.714], [0.0454, 0.1006, 0.1966]),
+    ],
+)
+def test_published_fits_of_the_earthquakes(data_folder, stationary, log_likelihood, rates, leaving):
+    x = np.loadtxt(data_folder / "earthquakes/earthquakes.txt")
+    result = hs.fit(x, len(rates), family="poisson", stationary=stationary)
+    assert result.log_likelihood == pytest.approx(log_likelihood, abs=2e-5)
+    assert_allclose(result.model.emissions.rates, rates, atol=3e-3)
+    assert_allclose(1 - result.model.transitions.diagonal(), leaving, atol=2e-4)
+
+
+@pytest.mark.parametrize(("tied", "expected"), [(None, -629.804456), ("variances", -629.909175)])
+def test_the_nile_changes_after_1898(data_folder, tied, expected):
     nile = read(data_folder / "nile/nile.csv", columns=["volume"]).values
-    result = hs.fit(nile, 2)
-    assert result.log_likelihood == pytest.approx(-629.804456, abs=1e-4)
+    result = hs.fit(nile, 2, tied=tied)
+    assert result.log_likelihood == pytest.approx(expected, abs=1e-5)
     assert result.model.segment(nile).start.tolist() == [0, 1899 - 1871]
+
+
+@pytest.mark.parametrize(
+    ("file", "column", "n_states", "family", "best"),
+    [
+        ("earthquakes/earthquakes.csv", "count", 2, "poisson", -341.87870),
+        ("earthquakes/earthquakes.csv", "count", 3, "poisson", -328.52748),
+        ("earthquakes/earthquakes.csv", "count", 4, "poisson", -326.285016),
+        ("nile/nile.csv", "volume", 2, "gaussian", -629.804456),
+        ("genomes/lambda_virus.fa", None, 2, "categorical", -66678.0713),
+    ],
+)
+def test_19_seeds_in_20_reach_the_best_known_fit(data_folder, file, column, n_states, family, best):
+    x = read(data_folder / file, columns=column and [column]).values
+    found = [hs.fit(x, n_states, family=family, rng=seed).log_likelihood for seed in range(20)]
+    assert np.count_nonzero(np.array(found) > best - 1e-3) >= 19
+
+
+@pytest.mark.parametrize(
+    ("line", "least", "gains", "losses"),
+    [("05296", 2074.800, {10, 23}, {11}), ("13330", 1768.385, {1}, {4})],
+)
+def test_gains_and_losses_of_coriell(data_folder, line, least, gains, losses):
+    rows = pd.read_csv(data_folder / "coriell/coriell.csv").dropna(subset=f"Coriell.{line}")
+    x, lengths = rows[f"Coriell.{line}"], rows.groupby("Chromosome").size()
+    result = hs.fit(x, 3, lengths=lengths, tied="variances")
+    assert result.log_likelihood > least - 1e-3
+    found = result.model.segment(x, lengths=lengths)
+    is_long = found.stop - found.start > 3
+    called = [set(found.sequence[is_long & (found.state == state)] + 1) for state in (2, 0)]
+    assert called == [gains, losses]
+
+
+def test_elk(data_folder):
+    rows = pd.read_csv(data_folder / "elk/elk_steps.csv")
+    x, lengths = rows[["step", "angle"]], rows.groupby("ID", sort=False).size()
+    result = hs.fit(x, 2, family=["gamma", "von-mises"], lengths=lengths)
+    steps, angles = result.model.emissions.parts
+    assert result.log_likelihood == pytest.approx(-1892.9745, abs=1e-4)
+    assert_allclose(steps.means, [0.37378, 3.24753], rtol=2e-3)
+    assert_allclose(steps.means / steps.shapes**0.5, [0.39900, 4.39388], rtol=2e-3)
+    assert_allclose(angles.means, [-3.00786, 0.03769], atol=3e-3)
+    assert_allclose(angles.concentrations, [0.59238, 0.20803], atol=1e-3)
+    assert np.bincount(result.model.decode(x, lengths=lengths)).tolist() == [520, 215]
+
+
+def test_chromhmm(data_folder):
+    file = data_folder / "chromhmm/K562_chr11_binary.txt.gz"
+    x = np.loadtxt(file, np.uint8, skiprows=2 + 320_000, max_rows=20_000)
+    assert hs.fit(x, 4, family="bernoulli").log_likelihood == pytest.approx(-31103.8268, abs=1e-3)
 
 
 def test_published_forecast_of_the_earthquakes(data_folder):
@@ -124,14 +188,8 @@ def test_cb513(engine, data_folder, scheme, correct, n_impossible, log_likelihoo
     truths = [
         structure_states(row, scheme) for row in proteins["dssp8" if scheme == 8 else "dssp3"]
     ]
-    starts, moves, emitted = np.zeros(scheme), np.zeros((scheme, scheme)), np.ones((scheme, 23))
-    for residues, states in zip(proteins["input"][::2], truths[::2], strict=True):
-        starts[states[0]] += 1
-        np.add.at(moves, (states[:-1], states[1:]), 1)
-        np.add.at(emitted, (states, [letters.index(residue) for residue in residues]), 1)
-    model = hs.HMM(
-        normalised(moves), hs.Categorical(normalised(emitted), letters), normalised(starts)
-    )
+    known = {"revealed": truths[::2], "symbols": letters, "pseudocount": {"probs": 1}}
+    model = hs.fit(list(proteins["input"][::2]), scheme, **known).model
     x, truth = list(proteins["input"][1::2]), np.concatenate(truths[1::2])
     label = np.array([0, 1, 1, 2, 2, 2, 2]) if scheme == 7 else np.arange(scheme)
 

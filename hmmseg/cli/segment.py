@@ -107,7 +107,7 @@ def _fit(data: Dataset, options: argparse.Namespace) -> hs.HMM:
     family = options.family or ("gaussian" if data.columns else "categorical")
     if not data.columns and family != "categorical":
         raise ValueError(f"--family {family} needs numbers, and this is FASTA; leave it out")
-    if len(data.columns) > 1 and family != "gaussian":
+    if len(data.columns) > 1 and not FITTED_FAMILIES[family].takes_rows:
         raise ValueError(f"--family {family} takes one column; name only one in --columns")
     alphabet = {} if data.columns else alphabet_of(data, None)
     result = hs.fit(

@@ -8,20 +8,15 @@ import numpy as np
 from hmmseg._backend.protocol import Source
 from hmmseg._frozen import Frozen
 from hmmseg._types import Array, Floats, Ints, States
-from hmmseg.emissions.resolution import Resolution
+from hmmseg.parameters import Kind, Parameter, Rules, Values
 from hmmseg.sequences import TEXT_KINDS, Sequences
+
+LARGEST_SCORE = 1e290  # sums and differences of scores up to this size cannot overflow
 
 
 class Fault(NamedTuple):
     position: int
     problem: str  # reads on from "x[3]"
-
-
-class Rules(NamedTuple):
-    """What holds throughout a fit."""
-
-    fixed: frozenset[str]  # the names of parameters that keep their values
-    resolution: Resolution
 
 
 class Emissions(Frozen):
@@ -31,7 +26,10 @@ class Emissions(Frozen):
     """
 
     family: ClassVar[str]
+    kinds: ClassVar[dict[str, Kind]] = {}  # of the arguments that a fit may change
     can_sample = True
+    is_discrete = False
+    is_iterative = False  # whether `estimate` only steps toward the maximum, and may overshoot
 
     @property
     @abstractmethod
@@ -83,20 +81,43 @@ class Emissions(Frozen):
     def sample(self, states: States, rng: np.random.Generator) -> Array:
         """Draw one observation for each of `states`."""
 
+    def sample_like(self, x: Array, states: States, rng: np.random.Generator) -> Array:
+        """Draw observations that have the gaps of `x`."""
+        drawn = self.sample(states, rng)
+        gaps = np.isnan(x) if x.dtype.kind == "f" else self.is_missing(x)
+        return np.where(gaps, np.nan, drawn) if gaps.any() else drawn
+
     def moments(self) -> tuple[Floats, Floats] | None:
         """Return each state's mean and variance, if observations are quantities."""
         return None
 
-    def statistics(self, x: Array, weights: Floats) -> Floats:
+    def statistics(self, x: Array, weights: Floats) -> Any:
         """Return sufficient statistics, given each observation's (n, K) weight in each state."""
         return np.empty(0)
 
-    def merge(self, first: Floats, second: Floats) -> Floats:
+    def merge(self, first: Any, second: Any) -> Any:
         """Return the statistics of two blocks together."""
         return first + second
 
-    def estimate(self, statistics: Floats, rules: Rules) -> Self:
+    def estimate(self, statistics: Any, rules: Rules) -> Values:
         """Return the most likely parameters. An empty state keeps those that it has."""
+        return {}
+
+    def parameters(self) -> dict[str, Parameter]:
+        given = self.arguments()
+        return {
+            name: Parameter(kind, given[name]) for name, kind in self.kinds.items() if name in given
+        }
+
+    def columns_of(self, name: str) -> slice:
+        """Return the columns of x that a parameter describes."""
+        return slice(None)
+
+    def with_values(self, values: Values) -> Self:
+        return self.replace(**values) if values else self
+
+    def loosened(self) -> Self:
+        """Return nearly the same emissions, under which no valid observation is impossible."""
         return self
 
     def is_missing(self, x: Array) -> Array:
@@ -109,10 +130,6 @@ class Emissions(Frozen):
         """Mark the states that have shrunk onto single values, where likelihood has no bound."""
         return np.zeros(self.n_states or 0, bool)
 
-    def free_parameters(self) -> dict[str, int]:
-        """Count the free numbers in each parameter that a fit may change."""
-        return {}
-
     def reordered(self, order: Ints) -> Self:
         arrays = {k: v for k, v in self.arguments().items() if isinstance(v, np.ndarray)}
         return self.replace(**{name: array[order] for name, array in arrays.items()})
@@ -122,23 +139,41 @@ class Startable(Emissions):
     """A family for which a fit can find its own starting points."""
 
     options: ClassVar[tuple[str, ...]] = ()  # those that `template` takes
+    takes_rows: ClassVar[bool] = False  # whether an observation may have several columns
 
     @classmethod
     @abstractmethod
     def template(cls, x: Sequences, n_states: int, **options: Any) -> Self:
         """Return any valid emissions of the right shape for `x`."""
 
-    @abstractmethod
     def features(self, x: Array, rng: np.random.Generator) -> Floats:
         """Return (n, m) numbers, NaN if missing, that are near for observations that are alike."""
+        return as_rows(as_floats(x))
 
-    def loosened(self) -> Self:
-        """Return nearly the same emissions, under which no valid observation is impossible."""
+    def varied(self, rng: np.random.Generator) -> Self:
+        """Choose what a first estimate from clusters leaves open."""
         return self
 
-    @abstractmethod
     def state_order(self) -> Ints:
         """Return the states in their canonical order."""
+        keys = [part.values.reshape(len(part.values), -1) for part in self.parameters().values()]
+        return np.lexsort(np.hstack(keys).T[::-1])
+
+
+def startable(emissions: Emissions) -> Startable:
+    assert isinstance(emissions, Startable)
+    return emissions
+
+
+def numbers_in(x: Sequences) -> Floats:
+    """Return the finite values of an excerpt, all in one row."""
+    excerpt = x.excerpt(4096)
+    values = as_floats(require_numbers(excerpt.window(0, excerpt.length), "x"))
+    return np.asarray(values[np.abs(values) < 1e150])
+
+
+def as_rows(values: Array) -> Array:
+    return values if values.ndim == 2 else values[:, None]
 
 
 def require_numbers(x: Array, name: str) -> Array:

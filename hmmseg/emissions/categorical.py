@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,16 +10,16 @@ from numpy.typing import ArrayLike
 from hmmseg._backend.config import current_backend
 from hmmseg._backend.protocol import Source, log
 from hmmseg._checks import as_probabilities
-from hmmseg._probabilities import cumulative_rows, frequencies, toward_uniform
+from hmmseg._probabilities import cumulative_rows, toward_uniform
 from hmmseg._types import Array, Floats, Ints, States
 from hmmseg.emissions.base import (
     Fault,
-    Rules,
     Startable,
     conform_shape,
     first_fault,
 )
 from hmmseg.emissions.tables import Table, is_count, rows_of_floats, values_then_missing
+from hmmseg.parameters import Kind, Rules, Values
 from hmmseg.sequences import TEXT_KINDS, Sequences
 
 _MOST_PROBABILITIES = 1 << 26  # in a model whose alphabet is read off the data
@@ -46,6 +46,8 @@ class Categorical(Startable):
     """
 
     family = "categorical"
+    kinds: ClassVar[dict[str, Kind]] = {"probs": "distribution"}
+    is_discrete = True
     options = ("symbols", "missing")
     probs: Floats
     symbols: str | tuple[str, ...] | None
@@ -158,10 +160,8 @@ class Categorical(Startable):
         rows = codes[known].astype(np.intp)
         return np.array([np.bincount(rows, w, self.n_symbols) for w in weights[known].T], float)
 
-    def estimate(self, statistics: Floats, rules: Rules) -> Self:
-        if "probs" in rules.fixed:
-            return self
-        return self.replace(probs=frequencies(statistics, self.probs))
+    def estimate(self, statistics: Floats, rules: Rules) -> Values:
+        return {"probs": rules.shares("probs", self.parameters()["probs"], statistics)}
 
     def is_missing(self, x: Array) -> Array:
         if x.dtype == "S1":
@@ -170,9 +170,6 @@ class Categorical(Startable):
 
     def loosened(self) -> Self:
         return self.replace(probs=toward_uniform(self.probs))
-
-    def free_parameters(self) -> dict[str, int]:
-        return {"probs": self.n_states * (self.n_symbols - 1)}
 
     def state_order(self) -> Ints:
         return np.lexsort(-self.probs.T[::-1])

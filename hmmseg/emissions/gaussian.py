@@ -1,7 +1,7 @@
 """Real numbers and vectors."""
 
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,10 +10,11 @@ from hmmseg._backend.fallback.source import scores_of, statistics_of
 from hmmseg._backend.protocol import GAUSSIAN, SCORES, Source
 from hmmseg._checks import as_parameters, read_only, require
 from hmmseg._probabilities import EMPTY_WEIGHT
-from hmmseg._types import Array, Floats, Ints, States
+from hmmseg._types import Array, Floats, States
 from hmmseg.emissions import covariance
-from hmmseg.emissions.base import Fault, Rules, Startable, as_floats, first_fault
-from hmmseg.emissions.resolution import Resolution
+from hmmseg.emissions.base import Fault, Startable, as_floats, as_rows, first_fault
+from hmmseg.parameters import FIXED, Kind, Rules, Values
+from hmmseg.resolution import Resolution
 from hmmseg.sequences import Sequences
 
 _MOST_COLUMNS = 1 << 16
@@ -37,6 +38,12 @@ class Gaussian(Startable):
     """
 
     family = "gaussian"
+    kinds: ClassVar[dict[str, Kind]] = {
+        "means": "location",
+        "variances": "positive",
+        "covariances": "covariance",
+    }
+    takes_rows = True
     options = ("covariance",)
     means: Floats
     variances: Floats
@@ -75,7 +82,7 @@ class Gaussian(Startable):
 
     @cached_property
     def covariances(self) -> Floats:
-        return read_only(self._rows(self.variances)[:, None, :] * np.eye(self.n_columns or 1))
+        return read_only(as_rows(self.variances)[:, None, :] * np.eye(self.n_columns or 1))
 
     @property
     def n_states(self) -> int:
@@ -87,8 +94,8 @@ class Gaussian(Startable):
 
     def source(self, x: Array) -> Source:
         if not self._is_full:
-            return Source(GAUSSIAN, self._rows(as_floats(x)), self._coefficients)
-        rows, means = self._rows(as_floats(x)), self._rows(self.means)
+            return Source(GAUSSIAN, as_rows(as_floats(x)), self._coefficients)
+        rows, means = as_rows(as_floats(x)), as_rows(self.means)
         return Source(
             SCORES, covariance.log_densities(rows, means, self.covariances, self._whitened)
         )
@@ -117,7 +124,7 @@ class Gaussian(Startable):
         for state, factor in enumerate(
             np.linalg.cholesky(self.covariances) if self._is_full else ()
         ):
-            rows = self._rows(noise)
+            rows = as_rows(noise)
             rows[states == state] = rows[states == state] @ factor.T
         noise += self.means[states]
         return noise
@@ -138,17 +145,14 @@ class Gaussian(Startable):
         values = as_floats(unit.conform(excerpt.window(0, excerpt.length), "x"))
         values = np.where(np.abs(values) < 1e150, values, np.nan)
         statistics = unit.statistics(values, np.ones((len(values), n_states)))
-        near = unit.estimate(statistics, Rules(frozenset(), Resolution(x)))
+        near = unit.with_values(unit.estimate(statistics, Rules(Resolution(x))))
         return cls(near.means, covariances=near.covariances)
-
-    def features(self, x: Array, rng: np.random.Generator) -> Floats:
-        return self._rows(as_floats(x))
 
     def statistics(self, x: Array, weights: Floats) -> Floats:
         if not self._is_full:
             return statistics_of(self.source(x), weights)
-        rows = self._rows(as_floats(x))
-        return covariance.moments(rows, weights, self._rows(self.means), self.covariances)
+        rows = as_rows(as_floats(x))
+        return covariance.moments(rows, weights, as_rows(self.means), self.covariances)
 
     def merge(self, first: Floats, second: Floats) -> Floats:
         weights = first[..., 0] + second[..., 0]
@@ -163,47 +167,64 @@ class Gaussian(Startable):
         merged[..., 2:] += self._products(shifts * np.sqrt(first[..., 0] * shares))
         return merged
 
-    def estimate(self, statistics: Floats, rules: Rules) -> Self:
+    def estimate(self, statistics: Floats, rules: Rules) -> Values:
         weights, centres = statistics[..., 0], statistics[..., 1]
-        is_used, old_means = weights > EMPTY_WEIGHT, self._rows(self.means)
-        means = old_means if "means" in rules.fixed else np.where(is_used, centres, old_means)
-        changed = {"means": means.reshape(self.means.shape)}
-        if rules.fixed.isdisjoint(("variances", "covariances")):
-            spreads = statistics[..., 2:] / np.maximum(weights, EMPTY_WEIGHT)[..., None]
-            spreads += self._products(np.where(is_used, centres - means, 0))
-            found = covariance.variances_of(spreads) if self._is_full else spreads[..., 0]
-            least = _least_variances(means, np.where(is_used, found, np.inf), rules)
-            if self._is_full:
-                spreads = covariance.regularised(spreads, least)
-                changed["covariances"] = np.where(is_used[..., None], spreads, self.covariances)
-            else:
-                spreads = np.maximum(spreads[..., 0], least)
-                variances = np.where(is_used, spreads, self._rows(self.variances))
-                changed["variances"] = variances.reshape(self.means.shape)
-        return self.replace(**changed)
+        means = self._best_means(weights, centres, rules)
+        shifts = np.where(weights > EMPTY_WEIGHT, centres - means, 0)
+        squares = statistics[..., 2:] + weights[..., None] * self._products(shifts)
+
+        def floored(spreads: Floats) -> Floats:
+            found = covariance.variances_of(spreads) if self._is_full else spreads
+            least = rules.resolution.least_variances(means, found)
+            return (covariance.regularised if self._is_full else np.maximum)(spreads, least)
+
+        values = {"means": means.reshape(self.means.shape)}
+        if self._is_full:
+            values["covariances"] = rules.pooled(
+                "covariances", self.covariances, squares, weights[..., None], floored
+            )
+        else:
+            values["variances"] = rules.pooled(
+                "variances", as_rows(self.variances), squares[..., 0], weights, floored
+            ).reshape(self.means.shape)
+        return values
 
     def collapsed(self, rules: Rules) -> Array:
-        if not rules.fixed.isdisjoint(("variances", "covariances")):
+        variances = as_rows(self.variances)
+        if self._is_full:
+            is_free = covariance.variances_of(rules.is_free("covariances", self.covariances.shape))
+        else:
+            is_free = rules.is_free("variances", variances.shape)
+        if not is_free.any():
             return super().collapsed(rules)
-        least = _least_variances(self._rows(self.means), self._rows(self.variances), rules)
-        is_narrow = (self._rows(self.variances) <= 2 * least).any(axis=1)
+        is_narrow = variances <= 2 * rules.resolution.least_variances(
+            as_rows(self.means), variances
+        )
         if self._is_full:
             eigenvalues = covariance.least_eigenvalues(self.covariances)
-            is_narrow |= eigenvalues <= 2 * covariance.LEAST_EIGENVALUE
-        return np.asarray(is_narrow)
+            is_narrow |= eigenvalues[:, None] <= 2 * covariance.LEAST_EIGENVALUE
+        return np.asarray(np.logical_and(is_narrow, is_free).any(axis=1))
 
-    def free_parameters(self) -> dict[str, int]:
-        counts = {"means": self.means.size, "variances": self.means.size}
-        if self._is_full:
-            counts["covariances"] = counts.pop("variances") * ((self.n_columns or 1) + 1) // 2
-        return counts
+    def _best_means(self, weights: Floats, centres: Floats, rules: Rules) -> Floats:
+        """Return the most likely means, given the current spreads."""
+        old, groups = as_rows(self.means), rules.groups.get("means")
+        if "means" in rules.fixed:
+            return old
+        if groups is None:
+            return np.where(weights > EMPTY_WEIGHT, centres, old)
+        if not self._is_full:
+            trust = weights * (self.variances.max() / as_rows(self.variances))
+            return rules.pooled("means", old, centres * trust, trust)
+        from scipy.linalg import block_diag
 
-    def state_order(self) -> Ints:
-        return np.lexsort(np.hstack([self._rows(self.means), self._rows(self.variances)]).T[::-1])
-
-    @staticmethod
-    def _rows(values: Floats) -> Floats:
-        return values if values.ndim == 2 else values[:, None]
+        # With correlated columns, this is generalised least squares.
+        precision = block_diag(*np.linalg.inv(self.covariances) * weights[..., None])
+        members = (groups[:, None] == np.unique(groups[groups != FIXED])).astype(float)
+        start = rules.pooled("means", old, old, np.ones(old.shape)).ravel()
+        matrix, pull = members.T @ precision @ members, precision @ (centres.ravel() - start)
+        scales = 1 / np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
+        steps = np.linalg.lstsq(matrix * scales * scales[:, None], pull @ members * scales)[0]
+        return np.asarray(start + members @ (steps * scales)).reshape(old.shape)
 
     def _products(self, deviations: Floats) -> Floats:
         """Multiply (K, d) deviations in pairs if the covariance is full, and else square them."""
@@ -213,9 +234,9 @@ class Gaussian(Startable):
 
     @cached_property
     def _coefficients(self) -> Floats:
-        variances = self._rows(self.variances)
+        variances = as_rows(self.variances)
         coefficients = np.empty((*variances.shape, 3))
-        coefficients[..., 0] = self._rows(self.means)
+        coefficients[..., 0] = as_rows(self.means)
         coefficients[..., 1] = np.sqrt(0.5) / np.sqrt(variances)
         coefficients[..., 2] = -0.5 * (np.log(variances) + np.log(2 * np.pi))
         return coefficients
@@ -223,15 +244,6 @@ class Gaussian(Startable):
     @cached_property
     def _whitened(self) -> tuple[Floats, Floats]:
         return covariance.whitening(self.covariances)
-
-
-def _least_variances(means: Floats, variances: Floats, rules: Rules) -> Floats:
-    """A state any narrower has all but a millionth of its weight on one value, or is rounding."""
-    gaps = rules.resolution.upper_bound
-    if not (variances > 1e-5 * gaps**2).all():  # only then is a pass over the data worth its time
-        gaps = rules.resolution.least
-    deviations = np.maximum(1e-3 * gaps, 8 * np.spacing(np.abs(means)))
-    return np.asarray(np.maximum(deviations**2, 1e-290))
 
 
 def _require_shape(values: Floats, name: str, shape: tuple[int, ...], means: Floats) -> None:

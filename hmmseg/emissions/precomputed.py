@@ -7,9 +7,7 @@ import numpy as np
 from hmmseg._backend.protocol import MAX_STATES, SCORES, Source
 from hmmseg._checks import as_count
 from hmmseg._types import Array, States
-from hmmseg.emissions.base import Emissions, Fault, as_floats, first_fault
-
-_LARGEST_SCORE = 1e290  # sums and differences of scores up to this size cannot overflow
+from hmmseg.emissions.base import LARGEST_SCORE, Emissions, Fault, as_floats, first_fault
 
 
 class Precomputed(Emissions):
@@ -45,14 +43,14 @@ class Precomputed(Emissions):
 
     def source(self, x: Array) -> Source:
         scores = as_floats(x)
-        if not scores.max() <= _LARGEST_SCORE:
+        if not scores.max() <= LARGEST_SCORE:
             scores = np.where(np.isnan(scores).all(axis=1, keepdims=True), 0, scores)
-            scores[~(scores <= _LARGEST_SCORE).all(axis=1)] = -np.inf
+            scores[~(scores <= LARGEST_SCORE).all(axis=1)] = -np.inf
         return Source(SCORES, scores)
 
     def find_fault(self, x: Array) -> Fault | None:
         scores = as_floats(x)
-        is_faulty = ~(scores <= _LARGEST_SCORE).all(axis=1) & ~np.isnan(scores).all(axis=1)
+        is_faulty = ~(scores <= LARGEST_SCORE).all(axis=1) & ~np.isnan(scores).all(axis=1)
         mend = "give log densities (-inf, or up to 1e290), or a whole row of NaN if it is missing"
         return first_fault(np.asarray(is_faulty), x, f"; {mend}")
 

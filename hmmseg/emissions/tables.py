@@ -5,6 +5,9 @@ import numpy as np
 from hmmseg._backend.protocol import TABLE, Source, table_of
 from hmmseg._types import Array, Floats
 
+COUNT_LIMIT = 2.0**53  # from here on, float64 skips whole numbers
+TABLE_SIZE = 1 << 16  # the most log densities in a table
+
 
 class Table:
     """The log densities of some `values`, one row each. Any other row number is impossible."""

@@ -99,6 +99,8 @@ def check_assumptions(model: Model) -> Assumptions:
             for c, p in zip(clusters, periods, strict=True)
         )
         a1 = Verdict(False, "; ".join(faults))
+    if not (probes.is_alphabet or masks[0].all()):  # a rare observation may join clusters
+        a1 = Verdict(None, f"among sampled observations, {a1.reason}")
     ways_in = np.zeros(model.n_states)
     np.maximum.at(ways_in, pattern.targets, moves)
     return Assumptions(

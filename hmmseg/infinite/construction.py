@@ -81,6 +81,11 @@ def build_barriers(model: Model, max_length: int = 64) -> BarrierSet | None:
     entries, probes = entries_of(model), probes_of(model.emissions, 8)
     if probes is None:
         raise ValueError(f"{model.emissions.family} emissions have no observations to build from")
+    if not (model.emissions.is_discrete or isinstance(model.emissions, Gaussian)):
+        raise ValueError(
+            f"barrier sets need discrete or Gaussian emissions, not {model.emissions.family}; "
+            "use find_barriers on a sample"
+        )
     max_length, moves = as_count(max_length, "max_length", 1), entries[:-1]
     # Observations with proportional likelihoods act alike.
     _, firsts, kinds = np.unique(

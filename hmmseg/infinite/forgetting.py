@@ -102,11 +102,14 @@ def _rate_on_average(model: Model, moves: Floats) -> tuple[float, int]:
     below, whatever the state before it.
     """
     cluster, probes = check_assumptions(model).a1.witness, probes_of(model.emissions, 64)
-    if cluster is None or probes is None:
+    has_sets = model.emissions.is_discrete or isinstance(model.emissions, Gaussian)
+    if cluster is None or probes is None or not has_sets:
         return 1, 1
     members, emissions = list(cluster), model.emissions
     is_member = np.isin(np.arange(len(moves)), members)
     fitting = np.flatnonzero(((probes.scores > -np.inf) == is_member).all(axis=1))
+    if not len(fitting):
+        return 1, 1
     spreads = np.ptp(probes.scores[fitting][:, members], axis=1)
     if isinstance(emissions, Gaussian):
         centre = np.ravel(probes.values[fitting[spreads.argmin()]])

@@ -1,78 +1,43 @@
-"""Assigning observations to states: the first half of each training step."""
+"""Assigning observations to states by decoding: the first half of a step of Viterbi training."""
 
-from functools import reduce
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from hmmseg._backend.driver import SMOOTHING, sweep
-from hmmseg._backend.protocol import GAUSSIAN, SCORES, Block, Counts, Outcome
-from hmmseg._types import Floats
+from hmmseg.counting import Statistics, path_statistics
+from hmmseg.decoding.decode import Labels, as_decoder, decode
+from hmmseg.decoding.decoders import PMAP, Decoder, Viterbi
 from hmmseg.evidence import Evidence
-from hmmseg.inference import log_likelihoods
-from hmmseg.model import sum_product_of
 
 
-class Statistics(NamedTuple):
-    """All that re-estimation needs to know of an assignment."""
+class Segmentation(NamedTuple):
+    """The decoders whose paths estimate the chain and the emissions."""
 
-    objective: float
-    starts: Floats
-    moves: Floats  # by slot
-    emissions: Floats
+    of_chain: Decoder
+    of_emissions: Decoder
 
+    @classmethod
+    def read(cls, decoder: Any) -> "Segmentation":
+        if isinstance(decoder, str) and decoder.lower() == "tandem":
+            decoder = ("viterbi", "pmap")
+        pair = decoder if isinstance(decoder, tuple | list) else (decoder, decoder)
+        if len(pair) != 2:
+            raise ValueError("decoder must be one decoder, or a pair: for the chain and emissions")
+        both = cls(*map(as_decoder, pair))
+        if any(isinstance(rule, Labels) for rule in both):
+            raise ValueError("decoder gives labels, and training needs states; leave Labels out")
+        return both
 
-class Assignment(Protocol):
-    def statistics(self, evidence: Evidence) -> Statistics: ...
+    @property
+    def is_viterbi(self) -> bool:
+        return self == (Viterbi(), Viterbi())
 
-    def objective(self, evidence: Evidence) -> float:
-        """Return what `statistics` would, more cheaply."""
-
-
-class Expectation:
-    """Each observation goes to every state by its posterior probability, as in EM."""
+    @property
+    def is_plain(self) -> bool:
+        """Whether, for independent observations, each goes to its most probable state."""
+        return all(rule in (Viterbi(), PMAP()) for rule in self)
 
     def statistics(self, evidence: Evidence) -> Statistics:
-        model, family = evidence.model, evidence.model.emissions
-        chain, n_states = sum_product_of(model), model.n_states
-
-        def visit(block: Block) -> tuple[Outcome, Statistics | None]:
-            kind, data, parameters, row_values = block.source[:4]
-            posterior = np.empty(data.shape) if kind == SCORES else None
-            summed = None
-            if parameters is not None:
-                summed = np.empty(
-                    parameters.shape if kind == GAUSSIAN else (len(parameters), n_states)
-                )
-            counts = Counts(np.empty(n_states), np.empty(chain.n_slots), summed)
-            outcome = chain.forward_backward(block, posterior=posterior, counts=counts)
-            if outcome.impossible_at >= 0:
-                return outcome, None
-            if summed is None:
-                assert posterior is not None
-                x = evidence.sequences.window(block.start, block.stop)
-                summed = family.statistics(x, posterior)
-            elif row_values is not None:
-                summed = family.statistics(row_values, summed[:-1])
-            total = float(outcome.log_likelihoods.sum())
-            return outcome, Statistics(total, counts.starts, counts.moves, summed)
-
-        def merge(first: Statistics | None, second: Statistics | None) -> Statistics | None:
-            if first is None or second is None:
-                return None
-            return Statistics(
-                first.objective + second.objective,
-                first.starts + second.starts,
-                first.moves + second.moves,
-                family.merge(first.emissions, second.emissions),
-            )
-
-        size = 8 * chain.n_slots + 24 * sum(family.free_parameters().values())
-        total = reduce(
-            merge, sweep(chain, evidence, SMOOTHING, visit, merge=merge, value_bytes=size)
-        )
-        assert total is not None
-        return total
-
-    def objective(self, evidence: Evidence) -> float:
-        return float(log_likelihoods(evidence, allow_impossible=False).sum())
+        own = path_statistics(evidence, decode(evidence, self.of_emissions, None, None))
+        if self.of_chain == self.of_emissions:
+            return own
+        chain = path_statistics(evidence, decode(evidence, self.of_chain, None, None))
+        return own._replace(starts=chain.starts, moves=chain.moves)

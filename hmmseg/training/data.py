@@ -1,28 +1,39 @@
 """What training needs to know of its data before it has a model."""
 
+import re
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmmseg.emissions import FAMILIES
+from hmmseg.emissions import FAMILIES, Categorical, Gaussian, Product
 from hmmseg.emissions.base import Emissions, Startable
 from hmmseg.evidence import check_values
 from hmmseg.sequences import TEXT_KINDS, Sequences, read_sequences
 
-FITTED_FAMILIES = ("gaussian", "poisson", "categorical")
+FITTED_FAMILIES = {
+    name: kind
+    for name, kind in FAMILIES.items()
+    if issubclass(kind, Startable) and kind is not Product
+}
 _LONGEST_WORD = 30
 _FEW_COLUMNS = 4
 
 
 def read_without_model(
-    x: Any, lengths: ArrayLike | None, family: str | None, n_states: int, options: dict[str, Any]
+    x: Any, lengths: ArrayLike | None, family: Any, n_states: int, options: dict[str, Any]
 ) -> tuple[Startable, Sequences]:
     """Return emissions of the right shape for `x`, and `x` checked against them."""
-    name = None if family is None else str(family).lower()
-    if name not in (None, *FITTED_FAMILIES):
-        raise ValueError(f"family is {family!r}; choose from {', '.join(FITTED_FAMILIES)}")
-    has_words, is_table = _holds_words(x, options), name in (None, "gaussian") and _holds_rows(x)
+    if isinstance(family, list | tuple):
+        parts = [_as_family(name) for name in family]
+        own = [{k: v for k, v in options.items() if k in part.options} for part in parts]
+        _require_known(options, {k for part in parts for k in part.options}, "listed families")
+        kind: type[Startable] | None = Product
+        options = {"parts": list(zip(parts, own, strict=True))}
+    else:
+        kind = None if family is None else _as_family(family)
+    has_words = _holds_words(x, options)
+    is_table = (kind is None or kind.takes_rows) and _holds_rows(x)
 
     def is_observation(item: Any) -> bool:
         if isinstance(item, str | bytes):
@@ -33,14 +44,27 @@ def read_without_model(
     if not sequences.length:
         raise ValueError("x is empty; give some observations to fit")
     is_text = sequences.window(0, 1).dtype.kind in TEXT_KINDS
-    kind = FAMILIES[name or ("categorical" if is_text else "gaussian")]
-    assert issubclass(kind, Startable)
-    if unknown := options.keys() - set(kind.options):
-        raise TypeError(f"fit takes no argument {min(unknown)!r} for the {kind.family} family")
+    kind = kind or (Categorical if is_text else Gaussian)
+    if kind is not Product:
+        _require_known(options, set(kind.options), f"{kind.family} family")
     template = kind.template(sequences, n_states, **options)
     sequences.conform(template.conform)
     check_values(template.reordered(np.zeros(1, np.int64)), sequences)
     return template, sequences
+
+
+def _as_family(family: Any) -> type[Startable]:
+    if isinstance(family, type) and issubclass(family, Startable) and family is not Product:
+        return family
+    for name, kind in FITTED_FAMILIES.items():
+        if name.replace("-", "") == re.sub("[-_ ]", "", str(family).lower()):
+            return kind
+    raise ValueError(f"family is {family!r:.60}; choose from {', '.join(FITTED_FAMILIES)}")
+
+
+def _require_known(options: dict[str, Any], known: set[str], owner: str) -> None:
+    if unknown := options.keys() - known:
+        raise TypeError(f"fit takes no argument {min(unknown)!r} for the {owner}")
 
 
 def count_observed(emissions: Emissions, sequences: Sequences) -> int:

@@ -1,80 +1,163 @@
-"""The training loop: assign, then re-estimate."""
+"""The training loop: assign, re-estimate, and adjust."""
 
+from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from hmmseg._probabilities import EMPTY_WEIGHT, frequencies
 from hmmseg._types import Array
-from hmmseg.chains import with_values
-from hmmseg.emissions.base import Rules
+from hmmseg.counting import Statistics, expected_statistics
+from hmmseg.errors import ImpossibleObservationError
 from hmmseg.evidence import Evidence
 from hmmseg.hmm import HMM
+from hmmseg.inference import log_likelihoods
+from hmmseg.parameters import Values
 from hmmseg.revealed import Pins
 from hmmseg.sequences import Sequences
-from hmmseg.training.assignment import Assignment, Statistics
+from hmmseg.training.adjustment import Adjustment
+from hmmseg.training.assignment import Segmentation
+from hmmseg.training.estimation import Estimator
 
 _EMPTY_STATE = 0.01  # expected observations
+_MOST_HALVINGS = 8
+_STEADY_STEPS = 6
 
 
 class Problem(NamedTuple):
+    """Without a segmentation, the method is EM."""
+
     sequences: Sequences
-    assignment: Assignment
-    rules: Rules
+    estimator: Estimator
     tol: float
+    on_step: Callable[[float], None]
     pins: tuple[Pins, ...] = ()
+    segmentation: Segmentation | None = None
+    adjustment: Adjustment | None = None
+
+
+class _Point(NamedTuple):
+    model: HMM
+    log_likelihood: float
+    objective: float  # with the pseudocounts
+    statistics: Statistics | None
 
 
 class Run:
-    """One model being improved. `history` holds its objective after 0, 1, 2, ... steps."""
+    """One model being improved. `history` holds its log-likelihood after 0, 1, 2, ... steps."""
 
     def __init__(self, model: HMM, problem: Problem) -> None:
         self.model, self.problem = model, problem
         self.history: list[float] = []
-        self.n_moves = int(np.count_nonzero(model._chain.least_values))  # a zero stays zero
+        self.objectives: list[float] = []
         self.has_settled = False
+        self.drifted_at: int | None = None
         self.empty: Array = np.zeros(model.n_states, bool)
+        self._statistics: Statistics | None = None
+        self._best: _Point | None = None
+        self._gain = 1.0
 
-    def advance(self, n_steps: int) -> "Run":
+    def advance(self, n_steps: int, is_final: bool = True) -> "Run":
         """Take up to `n_steps`, stopping once one changes the objective by less than `tol`."""
-        sequences, assignment, rules, tol, pins = self.problem
-        del self.history[-1:]
-        for steps_left in range(n_steps, -1, -1):
-            evidence = Evidence(self.model, sequences, pins)
-            statistics = assignment.statistics(evidence) if steps_left else None
-            self.history.append(
-                statistics.objective if statistics else assignment.objective(evidence)
-            )
-            self.has_settled = (
-                len(self.history) > 1 and abs(self.history[-1] - self.history[-2]) < tol
-            )
-            if statistics is None or self.has_settled:
+        if not self.history:
+            self._move_to(self._assess(self.model, n_steps > 0))
+        for steps_left in reversed(range(n_steps)):
+            if self.has_settled:
                 break
-            if (chain := self.model._chain).index is None:
-                arrivals = np.bincount(chain.pattern.targets, statistics.moves, len(self.empty))
-                self.empty = statistics.starts + arrivals < _EMPTY_STATE
-            self.model = reestimate(self.model, statistics, rules)
+            self._move_to(self._next(steps_left > 0 or not is_final))
+            self.has_settled = abs(self.objectives[-1] - self.objectives[-2]) < self.problem.tol
+            self.problem.on_step(self.history[-1])
         return self
 
     @property
     def collapsed(self) -> Array:
-        return self.model.emissions.collapsed(self.problem.rules)
+        return self.model.emissions.collapsed(self.problem.estimator.rules)
 
     @property
     def merit(self) -> tuple[bool, float]:
         """Larger is better. The likelihood of a collapsed state says nothing, so it never wins."""
-        return not self.collapsed.any(), self.history[-1]
+        return not self.collapsed.any(), self.objectives[-1]
 
+    def _evidence(self, model: HMM) -> Evidence:
+        return Evidence(model, self.problem.sequences, self.problem.pins)
 
-def reestimate(model: HMM, statistics: Statistics, rules: Rules) -> HMM:
-    transitions, start = model.transitions, model.start
-    if "transitions" not in rules.fixed:
-        chain, sources = model._chain, model._chain.pattern.sources
-        totals = np.add.reduceat(statistics.moves, chain.pattern.first[:-1])[sources]
-        shares = statistics.moves / np.maximum(totals, EMPTY_WEIGHT)
-        transitions = with_values(
-            transitions, chain, np.where(totals > EMPTY_WEIGHT, shares, chain.values[0])
+    def _assess(self, model: HMM, goes_on: bool) -> _Point:
+        statistics = None
+        if goes_on and self.problem.segmentation is None:
+            statistics = expected_statistics(self._evidence(model))
+            total = statistics.log_likelihood
+        else:
+            total = float(log_likelihoods(self._evidence(model), allow_impossible=False).sum())
+        return _Point(model, total, self.problem.estimator.objective(model, total), statistics)
+
+    def _move_to(self, point: _Point) -> None:
+        self.model, self._statistics = point.model, point.statistics
+        self.history.append(point.log_likelihood)
+        self.objectives.append(point.objective)
+        is_guarded = self.problem.adjustment and self.problem.adjustment.stabilises
+        if is_guarded and (not self._best or point.objective > self._best.objective):
+            self._best = point
+
+    def _next(self, goes_on: bool) -> _Point:
+        problem, model, evidence = self.problem, self.model, self._evidence(self.model)
+        if problem.segmentation is None:
+            statistics = self._statistics or expected_statistics(evidence)
+        else:
+            statistics = problem.segmentation.statistics(evidence)
+        self.empty = statistics.visits < _EMPTY_STATE
+        if problem.adjustment is None:
+            proposals = [problem.estimator.values(model, statistics)]
+        else:
+            proposals = problem.adjustment.proposals(model, statistics, problem.estimator)
+        point = self._take(proposals, goes_on)
+        best = self._best
+        if best and (point is None or point.objective < best.objective - self._slack()):
+            return self._turn_to_em(best.model, goes_on)
+        return point or _Point(model, self.history[-1], self.objectives[-1], self._statistics)
+
+    def _take(self, proposals: list[Values], goes_on: bool) -> _Point | None:
+        """Take the most likely proposal, or as much of it as does no harm."""
+        share, least = self._damping(), self.objectives[-1] - self._slack()
+        for _ in range(_MOST_HALVINGS):
+            points = []
+            for values in proposals:
+                model = self.problem.estimator.build(self.model, values, share)
+                try:
+                    points.append(self._assess(model, goes_on))
+                except ImpossibleObservationError:  # a path that the model forbids leaves zeros
+                    continue
+            if points and (best := max(points, key=lambda p: p.objective)).objective >= least:
+                return best
+            share /= 2
+        return None
+
+    def _slack(self) -> float:
+        """How far the objective may fall. An adjusted fit is not quite the most likely one."""
+        problem = self.problem
+        if problem.adjustment and problem.adjustment.stabilises:
+            return problem.estimator.count_free(self.model) * (10 + 1e-5 * problem.sequences.length)
+        if problem.segmentation is None and self.model.emissions.is_iterative:
+            return 1e-12 * abs(self.objectives[-1])
+        return np.inf
+
+    def _damping(self) -> float:
+        """Methods without an objective may go round in circles, which shorter steps close."""
+        segmentation, adjustment = self.problem.segmentation, self.problem.adjustment
+        has_objective = segmentation is None or (
+            segmentation.is_viterbi and not self.model.emissions.is_iterative
         )
-    if "start" not in rules.fixed:
-        start = frequencies(statistics.starts, start)
-    return HMM(transitions, model.emissions.estimate(statistics.emissions, rules), start)
+        if not adjustment.stabilises if adjustment else has_objective:
+            return 1
+        rises = [b > a for a, b in pairwise(self.objectives[-_STEADY_STEPS - 1 :])]
+        if rises[-2:] == [False, True]:
+            self._gain /= 2
+        elif len(rises) == _STEADY_STEPS and len(set(rises)) == 1:
+            self._gain = min(1.25 * self._gain, 1)
+        return self._gain
+
+    def _turn_to_em(self, best: HMM, goes_on: bool) -> _Point:
+        self.problem = self.problem._replace(segmentation=None, adjustment=None)
+        self.drifted_at, self._best = len(self.history), None
+        estimator, statistics = self.problem.estimator, expected_statistics(self._evidence(best))
+        self.empty = statistics.visits < _EMPTY_STATE
+        return self._assess(estimator.build(best, estimator.values(best, statistics)), goes_on)

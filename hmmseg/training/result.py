@@ -2,9 +2,21 @@
 
 from dataclasses import dataclass
 from math import log
+from typing import NamedTuple
 
 from hmmseg._types import Floats
 from hmmseg.hmm import HMM
+
+
+class Start(NamedTuple):
+    """How one start ended its heats: "converged", "dropped" or "degenerate".
+
+    Heats keep a uniform start law and, of long data, see only an excerpt.
+    """
+
+    log_likelihood: float
+    n_iter: int
+    status: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +30,7 @@ class FitResult:
         Of the data under `model`.
     history : ndarray
         The log-likelihood after 0, 1, ..., `n_iter` iterations. After a race of starts, these are
-        the winner's iterations on all the data.
+        the winner's iterations on all the data. In independent training, it is that of the mixture.
     status : str
         "converged", "iteration limit", "degenerate" or "empty state".
     degenerate_states : tuple of int
@@ -27,6 +39,11 @@ class FitResult:
         States that hold no observations. They keep their last parameters.
     n_parameters, n_observations : int
         The free parameters, and the observations that are not missing.
+    method : str
+    notes : tuple of str
+        How an adjusted method found its corrections, and whether it drifted.
+    starts : tuple of Start
+        The best first. Empty with `init`.
     """
 
     model: HMM
@@ -37,6 +54,9 @@ class FitResult:
     empty_states: tuple[int, ...]
     n_parameters: int
     n_observations: int
+    method: str
+    notes: tuple[str, ...] = ()
+    starts: tuple[Start, ...] = ()
 
     @property
     def converged(self) -> bool:
@@ -66,10 +86,15 @@ class FitResult:
             "single values (try fewer states or another family)",
             "empty state": f"states {list(self.empty_states)} are empty (try fewer states)",
         }[self.status]
+        remarks = list(self.notes)
+        if len(self.starts) > 1:
+            best = self.starts[0].log_likelihood
+            n_agreeing = sum(abs(start.log_likelihood - best) < 0.1 for start in self.starts)
+            remarks.append(f"{n_agreeing} of {len(self.starts)} starts agree")
         return (
             f"{self.model.n_states} states, log-likelihood {self.log_likelihood:.2f}, "
-            f"BIC {self.bic:.2f}, {self.n_iter} iterations, {ending}"
-        )
+            f"BIC {self.bic:.2f}, {self.n_iter} {self.method.upper()} iterations, {ending}"
+        ) + "".join(f"; {remark}" for remark in remarks)
 
     def __repr__(self) -> str:
         return f"FitResult({self.summary()})"

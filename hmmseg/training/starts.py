@@ -4,47 +4,128 @@ Each comes from clustering the data: either single observations, which finds sta
 apart, or averages over windows, which finds states that differ little but last long.
 """
 
+from functools import cached_property
+
 import numpy as np
 
+from hmmseg._backend.fallback.source import scores_of
+from hmmseg._backend.protocol import finite
 from hmmseg._probabilities import toward_uniform
 from hmmseg._types import Array, Floats
-from hmmseg.emissions.base import Rules, Startable
+from hmmseg.emissions.base import Startable
 from hmmseg.hmm import HMM
+from hmmseg.revealed import Pins
+from hmmseg.sequences import Sequences
+from hmmseg.training.estimation import Estimator
 
-_LEAST_POINTS = 4096  # clustered for each start
+_LEAST_POINTS = 2048  # clustered for each start
+_MOST_POSITIONS = 1 << 18  # that features are made for
 _LLOYD_STEPS = 4
+_FIRST_ESTIMATES = 4  # for a family that only steps toward its maximum
 
 
-def starting_models(
-    template: Startable, x: Array, rules: Rules, n_starts: int, rng: np.random.Generator
-) -> list[HMM]:
-    n_states = template.n_states or 1
-    levels = standardised(template.features(x, rng))
-    # States may differ in spread alone, as the calm and the wild days of a price do.
-    with_spreads = np.hstack([levels, standardised(np.abs(levels))])
-    widest = max(len(x) / (3 * n_states), 2)
-    models = []
-    for i in range(n_starts):
+class Starts:
+    """With labels, clusters are matched to them, so that states keep their numbers.
+
+    Attributes
+    ----------
+    is_determined : bool
+        Whether one start will do.
+    """
+
+    def __init__(
+        self,
+        template: Startable,
+        sequences: Sequences,
+        pins: tuple[Pins, ...],
+        estimator: Estimator,
+        rng: np.random.Generator,
+    ) -> None:
+        self._template, self._estimator, self._rng = template, estimator, rng
+        self._n_states, self._n_drawn = template.n_states or 1, 0
+        excerpt = sequences.excerpt(max(_MOST_POSITIONS, 256 * self._n_states))
+        self._x = excerpt.window(0, excerpt.length)
+        self._levels = standardised(template.features(self._x, rng))
+        self._labelled, self._labels = self._x[:0], np.zeros(0, np.intp)
+        n_known = self._read_labels(sequences, pins[0]) if pins else 0
+        is_assigned = self._n_states == 1 or n_known == sequences.length
+        self.is_determined = is_assigned and template.varied(rng) == template
+
+    def draw(self, count: int) -> list[HMM]:
         # The windows of odd starts cover the range of widths evenly, on a log scale.
-        width = int(2 * (widest / 2) ** ((i + rng.uniform(-1, 1)) / n_starts)) if i % 2 else 1
-        points = _window_means(with_spreads if i % 4 == 3 else levels, width)
-        positions = np.arange(len(x))
-        if len(x) > (n_points := max(_LEAST_POINTS, 16 * n_states)):
-            positions = rng.choice(len(x), n_points, replace=False)
+        places = (np.arange(count) + self._rng.uniform(-1, 1, count)) / count
+        first, self._n_drawn = self._n_drawn, self._n_drawn + count
+        return [self._start(first + i, place) for i, place in enumerate(places)]
+
+    def _read_labels(self, sequences: Sequences, pins: Pins) -> int:
+        """Keep some labelled observations of each state, and return how many there are in all."""
+        is_single = ((pins.scores == 0).sum(axis=1) == 1)[pins.rows]
+        positions, labels = (
+            pins.positions[is_single],
+            pins.scores.argmax(axis=1)[pins.rows[is_single]],
+        )
+        sizes = np.bincount(labels, minlength=1)
+        is_kept = self._rng.random(len(labels)) * sizes[labels] < _LEAST_POINTS
+        at, self._labels = positions[is_kept], labels[is_kept]
+        parts = [w[at[(at >= a) & (at < a + len(w))] - a] for a, w in sequences.windows()]
+        self._labelled = np.concatenate(parts)
+        return len(labels)
+
+    @cached_property
+    def _with_spreads(self) -> Floats:
+        """States may differ in spread alone, as the calm and the wild days of a price do."""
+        return np.hstack([self._levels, standardised(np.abs(self._levels))])
+
+    def _start(self, i: int, place: float) -> HMM:
+        n_states, length, rng = self._n_states, len(self._x), self._rng
+        widest = max(length / (3 * n_states), 2)
+        width = int(2 * (widest / 2) ** max(place, 0)) if i % 2 else 1
+        points = _window_means(self._with_spreads if i % 4 == 3 else self._levels, width)
+        positions = np.arange(length)
+        if length > (n_points := max(_LEAST_POINTS, 16 * n_states)):
+            positions = rng.integers(length, size=n_points)
         windows = positions // width
         centres = _cluster(points[windows], n_states, is_careful=i % 8 < 5, rng=rng)
         labels = _nearest(points[windows], centres)
         following = _nearest(points[np.minimum(windows + 1, len(points) - 1)], centres)
 
         blur = 1e-3 if i == 0 else 10 ** rng.uniform(-3, -0.3)
-        weights = toward_uniform(np.eye(n_states)[labels], blur)
-        emissions = template.estimate(template.statistics(x[positions], weights), rules).loosened()
+        x, weights = self._x[positions], toward_uniform(np.eye(n_states)[labels], blur)
         # Single observations that are often mislabelled hide how long states last.
         slowness = 10 if i % 4 == 2 else width
         transitions = _label_moves(labels, following, n_states) / slowness
         transitions += np.eye(n_states) * (1 - 1 / slowness)
-        models.append(HMM(transitions, emissions, np.full(n_states, 1 / n_states)))
-    return models
+        if i % 12 == 4:  # states that alternate
+            transitions = toward_uniform(np.eye(n_states)[_cycle(n_states, rng)], 0.5)
+        emissions = self._estimate(x, weights)
+        if len(self._labels):
+            order = self._matched(emissions)
+            known = np.eye(n_states)[self._labels] * (0.2 * len(x) / len(self._labels))
+            weights = np.vstack([weights[:, order], known])
+            emissions = self._estimate(np.concatenate([x, self._labelled]), weights)
+            transitions = transitions[np.ix_(order, order)]
+        model = HMM(transitions, emissions.varied(rng), np.full(n_states, 1 / n_states))
+        return self._estimator.conformed(model)
+
+    def _estimate(self, x: Array, weights: Floats) -> Startable:
+        emissions, rules = self._template, self._estimator.rules
+        for _ in range(_FIRST_ESTIMATES if emissions.is_iterative else 1):
+            values = emissions.estimate(emissions.statistics(x, weights), rules)
+            emissions = emissions.with_values(values).loosened()
+        return emissions
+
+    def _matched(self, emissions: Startable) -> Array:
+        """Return the cluster that each state should be."""
+        from scipy.optimize import linear_sum_assignment
+
+        scores = scores_of(emissions.source(self._labelled))
+        regrets = np.minimum(finite(scores.max(axis=1))[:, None] - scores, 10)
+        return linear_sum_assignment(np.eye(self._n_states)[self._labels].T @ regrets)[1]
+
+
+def _cycle(n_states: int, rng: np.random.Generator) -> Array:
+    order = rng.permutation(n_states)
+    return np.roll(order, -1)[np.argsort(order)]
 
 
 def standardised(features: Floats) -> Floats:

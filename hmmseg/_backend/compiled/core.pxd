@@ -125,6 +125,8 @@ cdef extern from "hmmseg.h" nogil:
 
     void hmmseg_draw(size_t length, size_t n_outcomes, const double *cumulative,
                      const int32_t *rows, const double *uniforms, int32_t *draws)
+    void hmmseg_tally(const hmmseg_pattern *pattern, const hmmseg_block *block, const int32_t *path,
+                      double *work, double *visits, double *moves, double *statistics)
     void hmmseg_walk(size_t n_steps, const hmmseg_pattern *pattern, hmmseg_varying moves,
                      const double *log_beta, const double *log_onward, const double *uniforms,
                      int32_t *states)

@@ -27,9 +27,6 @@ cdef enum:
     READ = 0
 
 
-cdef class Chain
-
-
 include "loan.pxi"
 
 
@@ -63,7 +60,7 @@ cdef class SumProduct(Chain):
     def forward(self, block, filtered=None):
         cdef Loan loan = Loan.__new__(Loan)
         cdef hmmseg_block span
-        loan.block(block, self, &span)
+        loan.block(block, self.n_states, self.n_slots, &span)
         return self.run(loan, &span, filtered, NULL)
 
     def forward_backward(self, block, *, posterior=None, modes=None, chosen=None, confidence=None,
@@ -72,7 +69,7 @@ cdef class SumProduct(Chain):
         cdef hmmseg_block span
         cdef hmmseg_backward_output output
         cdef size_t n_states = self.n_states
-        loan.block(block, self, &span)
+        loan.block(block, self.n_states, self.n_slots, &span)
         memset(&output, 0, sizeof(output))
         output.posterior = loan.floats(posterior, span.length * n_states, PyBUF_WRITABLE)
         loan.path(modes, span.length, PyBUF_WRITABLE, &output.mode)
@@ -94,12 +91,8 @@ cdef class SumProduct(Chain):
             starts, moves, emissions = counts
             output.start_counts = loan.required(starts, n_states, PyBUF_WRITABLE)
             output.move_counts = loan.floats(moves, self.n_slots, PyBUF_WRITABLE)
-            if span.source.kind != HMMSEG_SCORES:
-                output.emission_statistics = loan.floats(
-                    emissions,
-                    n_states * span.source.width * (1 if span.source.kind == HMMSEG_TABLE else 3),
-                    PyBUF_WRITABLE,
-                )
+            if emissions is not None:
+                output.emission_statistics = loan.statistics(emissions, n_states, &span.source)
         return self.run(loan, &span, None, &output)
 
     cdef run(self, Loan loan, hmmseg_block *span, filtered, hmmseg_backward_output *backward):
@@ -136,7 +129,7 @@ cdef class MaxPlus(Chain):
         cdef hmmseg_path path
         cdef hmmseg_task task = HMMSEG_FORWARD if states is None else HMMSEG_VITERBI
         cdef int64_t impossible_at
-        loan.block(block, self, &span)
+        loan.block(block, self.n_states, self.n_slots, &span)
         loan.path(states, span.length, PyBUF_WRITABLE, &path)
         next_enter, previous_leave = empty(self.n_states), empty(self.n_states)
         cdef double *enter = loan.floats(next_enter, self.n_states, PyBUF_WRITABLE)
@@ -264,6 +257,20 @@ cdef class Kernels:
             log_onward = loan.required(logs.onward, n_steps * layout.n_states, READ)
         with nogil:
             hmmseg_walk(n_steps, &layout, steps, log_beta, log_onward, uniform, path)
+
+    def tally(self, pattern, block, path, visits, moves, sums):
+        cdef Loan loan = Loan.__new__(Loan)
+        cdef hmmseg_pattern layout
+        cdef hmmseg_block span
+        cdef size_t n_slots = loan.pattern(pattern, &layout), n_states = layout.n_states
+        loan.block(block, n_states, n_slots, &span)
+        cdef const int32_t *states = loan.numbers(path, span.length + 1, 0, n_states, READ)
+        cdef double *by_state = loan.required(visits, n_states, PyBUF_WRITABLE)
+        cdef double *by_slot = loan.required(moves, n_slots, PyBUF_WRITABLE)
+        cdef double *statistics = loan.statistics(sums, n_states, &span.source)
+        cdef double *work = <double *>loan.work(8 * n_states * span.source.width)
+        with nogil:
+            hmmseg_tally(&layout, &span, states, work, by_state, by_slot, statistics)
 
     def block_weights(self, size_t k, pattern, moves not None, logs, out):
         cdef Loan loan = Loan.__new__(Loan)

@@ -125,14 +125,19 @@ cdef class Loan:
             raise ValueError(f"a kernel cannot read a source of kind {kind} and width {to.width}")
         return 0
 
-    cdef int block(self, block, Chain chain, hmmseg_block *to) except -1:
-        cdef size_t n_states = chain.n_states
+    cdef double *statistics(self, array, size_t n_states, hmmseg_source *source) except? NULL:
+        if source.kind == HMMSEG_SCORES:
+            return NULL
+        cdef size_t size = n_states * source.width * (1 if source.kind == HMMSEG_TABLE else 3)
+        return self.required(array, size, PyBUF_WRITABLE)
+
+    cdef int block(self, block, size_t n_states, size_t n_slots, hmmseg_block *to) except -1:
         start, stop, source, stops, enter, leave = block
         to.length, to.n_stops = stop - start, len(stops)
         if not 1 <= to.length <= HMMSEG_MAX_BLOCK:
             raise ValueError(f"a kernel cannot take a block of {to.length} positions")
         self.source(source, to.length, n_states, &to.source)
-        self.varying(source[5], to.length + 1, chain.n_slots, &to.varying)
+        self.varying(source[5], to.length + 1, n_slots, &to.varying)
         to.stops = self.rising(stops, to.n_stops, 1, to.length)
         to.enter = self.floats(enter, n_states, READ)
         to.leave = self.floats(leave, n_states, READ)

@@ -5,6 +5,7 @@ from hmmseg._backend.fallback.block_weights import block_weights
 from hmmseg._backend.fallback.draw import draw, walk
 from hmmseg._backend.fallback.max_plus import MaxPlus
 from hmmseg._backend.fallback.sum_product import SumProduct
+from hmmseg._backend.fallback.tally import tally
 
 
 class Kernels:
@@ -14,3 +15,4 @@ class Kernels:
     walk = staticmethod(walk)
     block_weights = staticmethod(block_weights)
     scan = staticmethod(scan)
+    tally = staticmethod(tally)

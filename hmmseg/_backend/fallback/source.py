@@ -20,9 +20,11 @@ def _unpinned_scores(source: Source) -> Floats:
     assert source.parameters is not None
     if source.kind != GAUSSIAN:
         return source.parameters[_rows_of(source), : source.parameters.shape[1] // 2]
-    scores = np.zeros((len(source.data), len(source.parameters)))
+    scores = np.zeros((len(source.parameters), len(source.data)))
     for column, parameters in zip(
-        source.data.reshape(len(scores), -1).T, source.parameters.transpose(1, 2, 0), strict=True
+        source.data.reshape(len(source.data), -1).T,
+        source.parameters.transpose(1, 2, 0),
+        strict=True,
     ):
         mean, slope, peak = parameters
         with np.errstate(over="ignore"):
@@ -30,9 +32,9 @@ def _unpinned_scores(source: Source) -> Floats:
             if np.ptp(widest):  # far enough out they would score alike, so that is refused
                 reach = 2.0**46 * (np.ptp(mean) + 1 / slope.min())
                 column = np.where(np.abs(column - widest[0]) > reach, np.inf, column)
-            z = (column[:, None] - mean) * slope
-            scores += np.where(np.isnan(z), 0, peak - z * z)
-    return scores
+            z = (column - mean[:, None]) * slope[:, None]
+            np.add(scores, peak[:, None] - z * z, out=scores, where=~np.isnan(column))
+    return scores.T
 
 
 def statistics_of(source: Source, weights: Floats) -> Floats:
@@ -43,14 +45,15 @@ def statistics_of(source: Source, weights: Floats) -> Floats:
         return np.column_stack([np.bincount(rows, column, n_rows) for column in weights.T])
     moments = np.zeros(source.parameters.shape)
     for c, column in enumerate(source.data.T):
-        present = ~np.isnan(column)
-        values, shares = column[present], weights[present]
-        total = shares.sum(axis=0)
+        values, shares = column, weights.T
+        if not (present := ~np.isnan(column)).all():
+            values, shares = column[present], shares[:, present]
+        total = np.einsum("kn->k", shares)
         used = total >= _LEAST_WEIGHT
-        shares = shares[:, used]
-        mean = values @ shares / total[used]
-        deviations = values[:, None] - mean
-        squares = (shares * deviations * deviations).sum(axis=0)
+        shares = shares[used]
+        mean = shares @ values / total[used]
+        deviations = values - mean[:, None]
+        squares = np.einsum("kn,kn->k", shares * deviations, deviations)
         moments[used, c] = np.column_stack([total[used], mean, squares])
     return moments
 

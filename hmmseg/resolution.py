@@ -16,6 +16,20 @@ class Resolution:
 
     def __init__(self, sequences: Sequences) -> None:
         self._sequences = sequences
+        self._parts: dict[tuple[int, int], Resolution] = {}
+
+    def of_columns(self, columns: slice) -> "Resolution":
+        if (key := (columns.start, columns.stop)) not in self._parts:
+            self._parts[key] = Resolution(self._sequences.columns(columns))
+        return self._parts[key]
+
+    def least_variances(self, means: Floats, variances: Floats) -> Floats:
+        """A narrower state has all but a millionth of its weight on one value, or is rounding."""
+        gaps = self.upper_bound
+        if not (variances > 1e-5 * gaps**2).all():  # only then is a pass over the data worth it
+            gaps = self.least
+        deviations = np.maximum(1e-3 * gaps, 8 * np.spacing(np.abs(means)))
+        return np.asarray(np.maximum(deviations**2, 1e-290))
 
     @cached_property
     def upper_bound(self) -> Floats:
