@@ -11,7 +11,13 @@ from pathlib import Path
 
 from bench.common import in_new_process
 
-USES_ALL_CORES = {"one_core": False, "decoders": False, "streams": False, "scaling": True}
+USES_ALL_CORES = {
+    "one_core": False,
+    "decoders": False,
+    "streams": False,
+    "fitting": False,
+    "scaling": True,
+}
 PACKAGES = ("hmmseg", "numpy", "hmmlearn", "dynamax", "jax", "deeptime", "librosa")
 
 

@@ -44,11 +44,20 @@ def as_parameters(values: ArrayLike, name: str, *shapes: str) -> Floats:
 
 def as_probabilities(values: ArrayLike, name: str, *shapes: str) -> Floats:
     """Return read-only rows that sum to 1, from rows that do so but for typing error."""
-    array = as_parameters(values, name, *shapes)
+    array = as_numbers(values, name, *shapes)
+    if len(array) <= MAX_STATES and _are_distributions(array):
+        return array
+    array = as_parameters(array, name, *shapes)
     require(array >= 0, array, name, "a probability cannot be negative")
     require(array <= 1 + _TYPING_ERROR, array, name, "a probability cannot exceed 1")
     divisors = row_divisors(np.asarray(array.sum(axis=-1)), array.shape[-1], name)
     return array if divisors is None else read_only(array / divisors[..., None])
+
+
+def _are_distributions(array: Floats) -> bool:
+    if not (array.min() >= 0 and array.max() <= 1):
+        return False
+    return bool(np.abs(np.add.reduce(array, -1) - 1).max() <= _ROUNDING_ERROR)
 
 
 def row_divisors(sums: Floats, n_entries: int | Array, name: str) -> Floats | None:

@@ -1,6 +1,6 @@
 """Parameters by kind, and estimates that keep to what is fixed or tied."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -14,6 +14,8 @@ from hmmseg.resolution import Resolution
 Kind = Literal["location", "positive", "probability", "distribution", "angle", "covariance"]
 Values = dict[str, Floats]
 FIXED = -1
+_LONGEST = 2  # of an extrapolation, in logs
+_FAINT = 1e-8  # a probability that is not worth hurrying toward 0
 
 
 class Parameter(NamedTuple):
@@ -98,7 +100,9 @@ class Rules:
 
     def nearest(self, name: str, parameter: Parameter, values: Floats) -> Floats:
         """Return values that keep to what is fixed and tied, from some that nearly do."""
-        plain, old = replace(self, pseudocounts={}), parameter.values
+        if parameter.kind != "distribution" and name not in self.groups:
+            return parameter.values if name in self.fixed else values
+        plain, old = replace(self, pseudocounts={}) if self.pseudocounts else self, parameter.values
         if parameter.kind == "distribution":
             return plain.shares(name, parameter, values)
         ones = np.ones(old.shape)
@@ -160,6 +164,36 @@ def corrected(parameter: Parameter, estimate: Floats, limit: Floats) -> Floats:
     result = _rescaled(estimate, current, limit)
     if kind == "probability":
         result /= np.maximum(result + _rescaled(1 - estimate, 1 - current, 1 - limit), 1e-300)
+    return result
+
+
+def extrapolated(trail: Sequence[Parameter], reach: float) -> Floats:
+    """Go on along three successive values (Varadhan and Roland's SQUAREM); `reach` 1 stays put.
+
+    A distribution comes back without being normalised.
+    """
+    kind, (first, second, last) = trail[0].kind, (part.values for part in trail)
+
+    def change(early: Floats, late: Floats) -> Floats:
+        return (reach**2 - 1) * late - (reach - 1) ** 2 * early
+
+    def factor(first: Floats, second: Floats, last: Floats, least: float) -> Floats:
+        is_sound = np.minimum(np.minimum(first, second), last) > least
+        logs = np.log(np.where(is_sound, [first, second, last], 1))
+        return np.exp(np.clip(change(logs[1] - logs[0], logs[2] - logs[1]), -_LONGEST, _LONGEST))
+
+    if kind == "location":
+        return last + change(second - first, last - second)
+    if kind == "angle":
+        return last + change(wrapped(second - first), wrapped(last - second))
+    if kind == "covariance":
+        roots = np.linalg.cholesky([first, second, last])
+        root = roots[2] + change(roots[1] - roots[0], roots[2] - roots[1])
+        is_sound = (np.diagonal(root, 0, -1, -2) > np.diagonal(roots[2], 0, -1, -2) / 3).all()
+        return np.asarray(root @ root.swapaxes(-1, -2)) if is_sound else last
+    result = last * factor(first, second, last, 0 if kind == "positive" else _FAINT)
+    if kind == "probability":
+        result /= result + (1 - last) * factor(1 - first, 1 - second, 1 - last, _FAINT)
     return result
 
 

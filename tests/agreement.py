@@ -7,8 +7,8 @@ from conftest import ENGINES
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hmmseg as hs
+from hmmseg.counting import expected_statistics
 from hmmseg.evidence import observe
-from hmmseg.training.assignment import Expectation
 
 
 def check_every_engine(model, x, lengths=None):
@@ -49,7 +49,7 @@ def _check_probabilities(model, x, lengths, truth):
     assert_allclose(segments.confidence, np.add.reduceat(chosen, segments.start) / sizes, atol=1e-9)
 
     evidence = observe(model, x, lengths)
-    counts = Expectation().statistics(evidence)
+    counts = expected_statistics(evidence)
     assert_allclose(counts.starts, truth.starts.astype(float), rtol=1e-9, atol=1e-9)
     if (chain := model._chain).index is None:
         moves = truth.moves[chain.pattern.sources, chain.pattern.targets]

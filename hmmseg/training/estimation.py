@@ -9,7 +9,7 @@ from hmmseg.chains import with_values
 from hmmseg.counting import Statistics
 from hmmseg.hmm import HMM
 from hmmseg.markov import stationary_law, unreachable_pair
-from hmmseg.parameters import Parameter, Rules, Values, between
+from hmmseg.parameters import Parameter, Rules, Values, between, extrapolated
 
 _MOST_STEPS = 200  # toward the best stationary chain
 _MOST_HALVINGS = 30
@@ -71,6 +71,17 @@ class Estimator(NamedTuple):
         if self.chain == "stationary" and moves is not None:
             start = stationary_law(chain.pattern, moves)
         return HMM(transitions, model.emissions.with_values(own), start)
+
+    def onward(self, trail: list[HMM], reach: float) -> HMM | None:
+        """Extrapolate from three successive models."""
+        if len({model._chain.pattern.n_slots for model in trail}) > 1:
+            return None
+        rules, each = self.rules_for(trail[-1]), [parameters_of(model) for model in trail]
+        values = {name: part.values for name, part in each[-1].items()}
+        for name in values.keys() - rules.fixed:
+            goal = extrapolated([named[name] for named in each], reach)
+            values[name] = rules.nearest(name, each[-1][name], goal)
+        return self.build(trail[-1], values)
 
     def conformed(self, model: HMM) -> HMM:
         """Return the nearest model that keeps to the ties, and to a stationary start."""

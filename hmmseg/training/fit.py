@@ -88,10 +88,10 @@ def fit(
         Added to the count of each state's moves to itself.
     max_iter : int
     tol : float, optional
-        Stop when an iteration changes the log-likelihood by less: by default 1e-6, or 1e-3 for
+        Stop when an iteration changes the log-likelihood by less: by default 1e-6, or 0.01 for
         adjusted methods. With 0, run all `max_iter`.
     n_starts : int, optional
-        By default from 6 to 96, until enough of them agree.
+        By default, starts are added until they agree, and the best are then varied.
     rng : int or Generator
         The seed of the starts and of simulations.
     progress : bool or function, optional

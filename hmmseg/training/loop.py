@@ -34,6 +34,7 @@ class Problem(NamedTuple):
     pins: tuple[Pins, ...] = ()
     segmentation: Segmentation | None = None
     adjustment: Adjustment | None = None
+    accelerates: bool = False  # whether every third step of EM is an extrapolation
 
 
 class _Point(NamedTuple):
@@ -56,6 +57,7 @@ class Run:
         self._statistics: Statistics | None = None
         self._best: _Point | None = None
         self._gain = 1.0
+        self._trail, self._longest_reach = [model], 4.0
 
     def advance(self, n_steps: int, is_final: bool = True) -> "Run":
         """Take up to `n_steps`, stopping once one changes the objective by less than `tol`."""
@@ -64,8 +66,13 @@ class Run:
         for steps_left in reversed(range(n_steps)):
             if self.has_settled:
                 break
-            self._move_to(self._next(steps_left > 0 or not is_final))
-            self.has_settled = abs(self.objectives[-1] - self.objectives[-2]) < self.problem.tol
+            goes_on = steps_left > 0 or not is_final
+            leap = self._leap(goes_on) if len(self._trail) == 3 else None
+            self._move_to(leap or self._next(goes_on))
+            change = abs(self.objectives[-1] - self.objectives[-2])
+            self.has_settled = change < self.problem.tol and not leap
+            if self.problem.accelerates:
+                self._trail.append(self.model)
             self.problem.on_step(self.history[-1])
         return self
 
@@ -115,17 +122,33 @@ class Run:
             return self._turn_to_em(best.model, goes_on)
         return point or _Point(model, self.history[-1], self.objectives[-1], self._statistics)
 
+    def _leap(self, goes_on: bool) -> _Point | None:
+        """How fast the gains shrink tells how far the maximum still is."""
+        trail, self._trail = self._trail, [self.model]
+        early, late = np.diff(self.objectives[-3:])
+        if not (early > 0 and late > 0.1 * early):
+            return None
+        reach = 1 / max(1 - np.sqrt(late / early), 1 / self._longest_reach)
+        model = self.problem.estimator.onward(trail, reach)
+        point = self._try(model, goes_on) if model and not self.collapsed.any() else None
+        if point is None or point.objective < self.objectives[-1]:
+            self._longest_reach = max(reach / 3, 2)
+            return None
+        self._trail, self._longest_reach = [], max(self._longest_reach, min(3 * reach, 1e4))
+        return point
+
+    def _try(self, model: HMM, goes_on: bool) -> _Point | None:
+        try:
+            return self._assess(model, goes_on)
+        except ImpossibleObservationError:  # a path that the model forbids may leave zeros
+            return None
+
     def _take(self, proposals: list[Values], goes_on: bool) -> _Point | None:
         """Take the most likely proposal, or as much of it as does no harm."""
         share, least = self._damping(), self.objectives[-1] - self._slack()
         for _ in range(_MOST_HALVINGS):
-            points = []
-            for values in proposals:
-                model = self.problem.estimator.build(self.model, values, share)
-                try:
-                    points.append(self._assess(model, goes_on))
-                except ImpossibleObservationError:  # a path that the model forbids leaves zeros
-                    continue
+            models = (self.problem.estimator.build(self.model, own, share) for own in proposals)
+            points = [point for model in models if (point := self._try(model, goes_on))]
             if points and (best := max(points, key=lambda p: p.objective)).objective >= least:
                 return best
             share /= 2

@@ -32,7 +32,7 @@ class Method(NamedTuple):
         if name != "em":
             segmentation = Segmentation.read("viterbi" if decoder is None else decoder)
         if tol is None:
-            tol = 1e-6 if name in ("em", "vt") else 1e-3
+            tol = 1e-6 if name in ("em", "vt") else 1e-2
         is_independent = bool(independent) or name == "va2"
         return cls(
             name, segmentation, is_independent, bool(stabilise), table, as_non_negative(tol, "tol")

@@ -3,21 +3,25 @@
 import numpy as np
 
 from hmmseg._backend.threads import map_in_threads
-from hmmseg._probabilities import toward_uniform
 from hmmseg.emissions.base import Startable
 from hmmseg.hmm import HMM
 from hmmseg.training.excerpt import varied_excerpt
 from hmmseg.training.loop import Problem, Run
 from hmmseg.training.result import Start
-from hmmseg.training.starts import Starts
+from hmmseg.training.starts import Starts, loosened
 
 _EXCERPT_SIZE = 1 << 17  # of longer data, the early rounds see this many observations
 _EXCERPT_NUMBERS = 1 << 22  # and no more numbers than this
-_WAVES = (6, 18, 72)  # starts; a wave is run only if those before it leave doubt
-_FIRST_ROUND = 10  # steps; each later round has half the runners and twice the steps
+_FIRST_STARTS, _MORE_STARTS = 4, 16
+_MOST_WAVES = 8  # of variations on the leaders
+_FIRST_ROUND = 8  # steps; each later round has half the runners and twice the steps
+_LAST_ROUNDS = 12
+_HORIZON = 8  # rounds at its present pace in which a run must be able to catch up
 _FINALISTS = 3
 _HEAT_TOL = 1e-3
 _SAME_OPTIMUM = 2e-2
+_CLOSE = 10  # in log-likelihood
+_LITTLE_DATA = 1000
 _THREADED_SIZE = 1 << 15  # observations times states; smaller steps mostly hold the GIL
 
 
@@ -27,7 +31,8 @@ class Race:
     def __init__(
         self, template: Startable, problem: Problem, max_iter: int, rng: np.random.Generator
     ) -> None:
-        self._problem, self._max_iter = problem, max_iter
+        self._problem = problem = problem._replace(accelerates=True)
+        self._max_iter = max_iter
         size = min(_EXCERPT_SIZE, _EXCERPT_NUMBERS // (template.n_columns or 1))
         size, estimator = max(size, 256 * (template.n_states or 1)), problem.estimator
         excerpt = problem.sequences
@@ -41,18 +46,29 @@ class Race:
         )
         self._starts = Starts(template, excerpt, problem.pins, estimator, rng)
         self._runs: list[Run] = []
+        self._leaders: list[Run] = []
 
     def winner(self, n_starts: int | None) -> Run:
         """Return the best run, taken to convergence on all the data."""
-        leaders: list[Run] = []
-        sizes = (1,) if self._starts.is_determined else _WAVES
-        for size in sizes if n_starts is None else (n_starts,):
-            runs = [Run(model, self._heats) for model in self._starts.draw(size)]
-            self._runs += runs
-            leaders = _ranked(leaders + self._heat(runs))[:_FINALISTS]
-            if self._is_decided(leaders[0]):
+        if n_starts is not None or self._starts.is_determined:
+            self._enter(self._starts.draw(n_starts or 1))
+            return self._final()
+        self._enter(self._starts.draw(_FIRST_STARTS))
+        if not self._is_decided():
+            self._enter(self._starts.draw(_FIRST_STARTS))
+        if not self._is_decided():
+            self._enter(self._starts.draw(_MORE_STARTS))
+        n_states = self._leaders[0].model.n_states
+        n_fruitless = 0
+        for _ in range(_MOST_WAVES if n_states > 2 or not self._is_decided() else 0):
+            is_sound, best = self._leaders[0].merit
+            count = n_states if self._is_decided() else _MORE_STARTS + 2 * n_states
+            self._enter(self._starts.vary([run.model for run in self._leaders], count))
+            has_gained = self._leaders[0].merit > (is_sound, best + _SAME_OPTIMUM)
+            n_fruitless = 0 if has_gained else n_fruitless + 1
+            if n_fruitless >= self._patience():
                 break
-        return self._final(leaders)
+        return self._final()
 
     def endings(self) -> tuple[Start, ...]:
         def ending(run: Run) -> str:
@@ -63,24 +79,54 @@ class Race:
         runs = sorted(self._runs, key=lambda run: run.merit, reverse=True)
         return tuple(Start(run.history[-1], len(run.history) - 1, ending(run)) for run in runs)
 
-    def _heat(self, runs: list[Run]) -> list[Run]:
-        n_steps = _FIRST_ROUND
-        while True:
+    def _enter(self, models: list[HMM]) -> None:
+        """Race new starts among themselves, and then against the leaders."""
+        runs, n_steps = [Run(model, self._heats) for model in models], _FIRST_ROUND
+        self._runs += runs
+        while len(runs) > _FIRST_STARTS:
             runs = _ranked(self._advance(runs, n_steps))
-            if len(runs) <= _FINALISTS:
-                return _ranked(self._advance(runs, 4 * n_steps))
-            runs, n_steps = runs[: max(len(runs) // 2, _FINALISTS)], 2 * n_steps
+            runs, n_steps = runs[: max(len(runs) // 2, _FIRST_STARTS)], 2 * n_steps
+        for _ in range(_LAST_ROUNDS):
+            self._advance([run for run in runs if self._has_hope(run, runs)], _FIRST_ROUND)
+        self._leaders = _ranked(self._leaders + runs)[:_FINALISTS]
 
-    def _is_decided(self, leader: Run) -> bool:
-        """An optimum that many starts reach is unlikely to hide a better one that none does."""
-        is_sound, best = leader.merit
-        n_agreeing = sum(abs(run.objectives[-1] - best) <= _SAME_OPTIMUM for run in self._runs)
-        return is_sound and leader.has_settled and n_agreeing >= 4
+    def _has_hope(self, run: Run, rivals: list[Run]) -> bool:
+        if len(run.objectives) < 2 * _FIRST_ROUND or run.has_settled:
+            return not run.has_settled
+        pace = run.objectives[-1] - run.objectives[-_FIRST_ROUND - 1]
+        is_sound, best = max(rival.merit for rival in self._leaders + rivals if rival.history)
+        return not is_sound or run.objectives[-1] + _HORIZON * pace > best - _CLOSE
 
-    def _final(self, leaders: list[Run]) -> Run:
+    def _is_decided(self) -> bool:
+        """An optimum that several starts reach, far ahead of any other, seldom hides a better."""
+        is_sound, _ = self._leaders[0].merit
+        return is_sound and self._count_agreeing() >= 3 and len(self._contenders()) == 1
+
+    def _count_agreeing(self) -> int:
+        best = self._leaders[0].objectives[-1]
+        return sum(abs(run.objectives[-1] - best) <= _SAME_OPTIMUM for run in self._runs)
+
+    def _patience(self) -> int:
+        """Return how many waves in a row may bring nothing better."""
+        if self._is_decided():
+            return 1
+        # Little data leave many optima close together, and make trying them cheap.
+        if self._heats.sequences.length <= _LITTLE_DATA:
+            return 5
+        return 2 if self._count_agreeing() < 3 else 1
+
+    def _contenders(self) -> list[Run]:
+        """A free start law gains at most log K on each sequence."""
+        sequences, leader = self._heats.sequences, self._leaders[0]
+        margin = _CLOSE + len(sequences.stops) * np.log(leader.model.n_states)
+        return [run for run in self._leaders if run.objectives[-1] > leader.objectives[-1] - margin]
+
+    def _final(self) -> Run:
         problem = self._problem
-        is_whole = self._heats.sequences is problem.sequences
-        models = [run.model if is_whole else _loosened(run.model) for run in leaders]
+        if is_whole := self._heats.sequences is problem.sequences:
+            models = [run.model for run in self._contenders()]
+        else:
+            models = [loosened(run.model) for run in self._leaders]
         runs = [Run(problem.estimator.conformed(model), problem) for model in models]
         best = _ranked(self._advance(runs, self._max_iter if is_whole else _FIRST_ROUND))[0]
         return best.advance(self._max_iter - (len(best.history) - 1))
@@ -89,7 +135,7 @@ class Race:
         def advance(run: Run) -> Run:
             return run.advance(min(n_steps, self._max_iter - max(len(run.history) - 1, 0)), False)
 
-        size = runs[0].problem.sequences.length * runs[0].model.n_states
+        size = sum(run.problem.sequences.length * run.model.n_states for run in runs[:1])
         return map_in_threads(advance, runs, is_worthwhile=size >= _THREADED_SIZE)
 
 
@@ -100,8 +146,3 @@ def _ranked(runs: list[Run]) -> list[Run]:
         if not kept or abs(run.objectives[-1] - kept[-1].objectives[-1]) > _SAME_OPTIMUM:
             kept.append(run)
     return kept
-
-
-def _loosened(model: HMM) -> HMM:
-    """Allow for what the rest of the data holds and the excerpt did not."""
-    return HMM(toward_uniform(model.transitions), model.emissions.loosened(), model.start)

@@ -1,7 +1,8 @@
 """Varied starting models.
 
 Each comes from clustering the data: either single observations, which finds states that are far
-apart, or averages over windows, which finds states that differ little but last long.
+apart, or averages over windows, which finds states that differ little but last long. Later
+ones vary a fitted model, by giving up one of its states and splitting another.
 """
 
 from functools import cached_property
@@ -13,7 +14,9 @@ from hmmseg._backend.protocol import finite
 from hmmseg._probabilities import toward_uniform
 from hmmseg._types import Array, Floats
 from hmmseg.emissions.base import Startable
+from hmmseg.evidence import Evidence
 from hmmseg.hmm import HMM
+from hmmseg.inference import posterior
 from hmmseg.revealed import Pins
 from hmmseg.sequences import Sequences
 from hmmseg.training.estimation import Estimator
@@ -44,6 +47,7 @@ class Starts:
         self._template, self._estimator, self._rng = template, estimator, rng
         self._n_states, self._n_drawn = template.n_states or 1, 0
         excerpt = sequences.excerpt(max(_MOST_POSITIONS, 256 * self._n_states))
+        self._excerpt = excerpt
         self._x = excerpt.window(0, excerpt.length)
         self._levels = standardised(template.features(self._x, rng))
         self._labelled, self._labels = self._x[:0], np.zeros(0, np.intp)
@@ -56,6 +60,52 @@ class Starts:
         places = (np.arange(count) + self._rng.uniform(-1, 1, count)) / count
         first, self._n_drawn = self._n_drawn, self._n_drawn + count
         return [self._start(first + i, place) for i, place in enumerate(places)]
+
+    def vary(self, models: list[HMM], count: int) -> list[HMM]:
+        """Most variations are on the first model."""
+        tables = [posterior(Evidence(loosened(model), self._excerpt), None) for model in models]
+        return [
+            self._variation(tables[0 if i % 3 < 2 else i // 3 % len(tables)], i)
+            for i in range(count)
+        ]
+
+    def _variation(self, table: Floats, i: int) -> HMM:
+        n_states, length, rng = self._n_states, len(table), self._rng
+        positions = self._positions()
+        shares, following = table[positions], table[np.minimum(positions + 1, length - 1)]
+        # A state is cheap to give up if it is small, or much confused with another.
+        sizes = shares.sum(axis=0) + 1e-9
+        overlaps = (shares.T @ shares + 1e-9) / np.outer(sizes, np.sqrt(sizes))
+        np.fill_diagonal(overlaps, 0)
+        odds = (overlaps / overlaps.max()).ravel() ** (1 if i % 2 else 3)
+        spare, heir = divmod(int(rng.choice(n_states**2, p=odds / odds.sum())), n_states)
+        for rows in (shares, following):
+            rows[:, heir] += rows[:, spare]
+            rows[:, spare] = 0
+        odds = np.sqrt(shares.sum(axis=0))
+        split = heir if i % 8 == 7 else int(rng.choice(n_states, p=odds / odds.sum()))
+        keys = self._keys(3 if i % 8 == 6 else i % 4)
+        cut = keys[rng.choice(positions, 3, p=shares[:, split] / shares[:, split].sum())]
+        for rows, at in ((shares, positions), (following, np.minimum(positions + 1, length - 1))):
+            rows[:, spare] = rows[:, split] * (0.02 + 0.96 * (keys[at] > np.median(cut)))
+            rows[:, split] -= rows[:, spare]
+        moves = shares.T @ following + 0.1 / n_states
+        weights = toward_uniform(shares, 1e-3)
+        return self._model(self._x[positions], weights, moves / moves.sum(axis=1, keepdims=True))
+
+    def _keys(self, kind: int) -> Floats:
+        """Return what to split a state by: its values, their averages, or the time."""
+        length, rng = len(self._x), self._rng
+        if kind == 3:
+            return np.arange(length, dtype=float)
+        features = self._with_spreads if rng.random() < 0.25 else self._levels
+        keys = features @ rng.standard_normal(features.shape[1])
+        width = int(2 * (length / 8) ** rng.uniform(0, 0.7)) + 1 if kind == 1 else 1
+        return _window_means(keys[:, None], width).ravel()[np.arange(length) // width]
+
+    def _positions(self) -> Array:
+        length, n_points = len(self._x), max(_LEAST_POINTS, 64 * self._n_states)
+        return self._rng.integers(length, size=n_points) if length > n_points else np.arange(length)
 
     def _read_labels(self, sequences: Sequences, pins: Pins) -> int:
         """Keep some labelled observations of each state, and return how many there are in all."""
@@ -81,9 +131,7 @@ class Starts:
         widest = max(length / (3 * n_states), 2)
         width = int(2 * (widest / 2) ** max(place, 0)) if i % 2 else 1
         points = _window_means(self._with_spreads if i % 4 == 3 else self._levels, width)
-        positions = np.arange(length)
-        if length > (n_points := max(_LEAST_POINTS, 16 * n_states)):
-            positions = rng.integers(length, size=n_points)
+        positions = self._positions()
         windows = positions // width
         centres = _cluster(points[windows], n_states, is_careful=i % 8 < 5, rng=rng)
         labels = _nearest(points[windows], centres)
@@ -95,16 +143,19 @@ class Starts:
         slowness = 10 if i % 4 == 2 else width
         transitions = _label_moves(labels, following, n_states) / slowness
         transitions += np.eye(n_states) * (1 - 1 / slowness)
-        if i % 12 == 4:  # states that alternate
+        if i % 12 == 8:  # states that alternate
             transitions = toward_uniform(np.eye(n_states)[_cycle(n_states, rng)], 0.5)
-        emissions = self._estimate(x, weights)
+        return self._model(x, weights, transitions)
+
+    def _model(self, x: Array, weights: Floats, transitions: Floats) -> HMM:
+        n_states, emissions = self._n_states, self._estimate(x, weights)
         if len(self._labels):
             order = self._matched(emissions)
             known = np.eye(n_states)[self._labels] * (0.2 * len(x) / len(self._labels))
             weights = np.vstack([weights[:, order], known])
             emissions = self._estimate(np.concatenate([x, self._labelled]), weights)
             transitions = transitions[np.ix_(order, order)]
-        model = HMM(transitions, emissions.varied(rng), np.full(n_states, 1 / n_states))
+        model = HMM(transitions, emissions.varied(self._rng), np.full(n_states, 1 / n_states))
         return self._estimator.conformed(model)
 
     def _estimate(self, x: Array, weights: Floats) -> Startable:
@@ -121,6 +172,11 @@ class Starts:
         scores = scores_of(emissions.source(self._labelled))
         regrets = np.minimum(finite(scores.max(axis=1))[:, None] - scores, 10)
         return linear_sum_assignment(np.eye(self._n_states)[self._labels].T @ regrets)[1]
+
+
+def loosened(model: HMM) -> HMM:
+    """Allow for what other data hold, and those that the model was fitted to did not."""
+    return HMM(toward_uniform(model.transitions), model.emissions.loosened(), model.start)
 
 
 def _cycle(n_states: int, rng: np.random.Generator) -> Array:
