@@ -16,6 +16,7 @@ USES_ALL_CORES = {
     "decoders": False,
     "streams": False,
     "fitting": False,
+    "long_run": False,
     "scaling": True,
 }
 PACKAGES = ("hmmseg", "numpy", "hmmlearn", "dynamax", "jax", "deeptime", "librosa")

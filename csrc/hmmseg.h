@@ -89,7 +89,7 @@ typedef struct {
     const int64_t *stops; /* where sequences end: strictly rising, in 1..length */
     size_t n_stops;
     /* [K] log weights of the first position's state, given all that came before it. NULL if a
-     * sequence starts here. */
+     * sequence starts here. Like those of `leave`, they are at most 0. */
     const double *enter;
     /* [K] log weights of the state just past the block, given all from there on. NULL if nothing
      * is known of what follows. */

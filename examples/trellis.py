@@ -1,4 +1,4 @@
-"""Draw the best paths to every state, and the nodes at which they merge.
+"""Figures 2 and 3: the best paths to every state, and the nodes at which they merge.
 
 Usage: python examples/trellis.py picture.png
 """

@@ -31,11 +31,17 @@ from hmmseg.forecasting import Forecast
 from hmmseg.higher_order import HigherOrderHMM
 from hmmseg.hmm import HMM, load
 from hmmseg.infinite.assumptions import Assumptions, check_assumptions
+from hmmseg.infinite.asymptotic import AsymptoticRisks, asymptotic_mean, asymptotic_risks
 from hmmseg.infinite.barriers import Barrier, check_barrier, is_barrier
 from hmmseg.infinite.construction import BarrierSet, barrier_intervals, build_barriers
+from hmmseg.infinite.cycles import Cycles, error_cycles
+from hmmseg.infinite.estimates import Estimate
 from hmmseg.infinite.forgetting import Forgetting, forgetting
+from hmmseg.infinite.misclassification import Misclassification, misclassification
 from hmmseg.infinite.nodes import Nodes, find_nodes
 from hmmseg.infinite.scan import Barriers, cut_at_barriers, find_barriers, settled_path
+from hmmseg.revealing.inquiry import Inquiry, repair_viterbi
+from hmmseg.revealing.planning import BudgetCurve, budget_curve, intervene
 from hmmseg.streams.decoding import Stream
 from hmmseg.training.fit import fit
 from hmmseg.training.result import FitResult
@@ -48,16 +54,20 @@ __all__ = [
     "HMM",
     "PMAP",
     "Assumptions",
+    "AsymptoticRisks",
     "Barrier",
     "BarrierSet",
     "Barriers",
     "Bernoulli",
     "BestPaths",
     "Boundaries",
+    "BudgetCurve",
     "Categorical",
     "Comparison",
     "CorrectionTable",
+    "Cycles",
     "Distributions",
+    "Estimate",
     "FallbackWarning",
     "Family",
     "FitResult",
@@ -69,8 +79,10 @@ __all__ = [
     "HigherOrderHMM",
     "Hybrid",
     "ImpossibleObservationError",
+    "Inquiry",
     "KBlock",
     "Labels",
+    "Misclassification",
     "Multinomial",
     "NegativeBinomial",
     "Nodes",
@@ -88,7 +100,10 @@ __all__ = [
     "TradeOff",
     "Viterbi",
     "VonMises",
+    "asymptotic_mean",
+    "asymptotic_risks",
     "barrier_intervals",
+    "budget_curve",
     "build_barriers",
     "check_assumptions",
     "check_barrier",
@@ -96,12 +111,16 @@ __all__ = [
     "compare",
     "config",
     "cut_at_barriers",
+    "error_cycles",
     "find_barriers",
     "find_nodes",
     "fit",
     "forgetting",
+    "intervene",
     "is_barrier",
     "load",
+    "misclassification",
+    "repair_viterbi",
     "settled_path",
     "show_config",
     "trade_off",

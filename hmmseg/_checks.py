@@ -105,6 +105,8 @@ def require(holds: Array, values: Array, name: str, mend: str) -> None:
 
 
 def as_count(value: Any, name: str, least: int = 0, most: int = 2**62) -> int:
+    if type(value) is int and least <= value <= most:
+        return value
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} is {value!r}; give a whole number, {least} or more")
     if int(value) > most:

@@ -1,9 +1,13 @@
 """Writing a file whole or not at all."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TextIO
+from typing import Any, TextIO
+
+_VERSION = 1
+_MOST_BYTES = 1 << 30
 
 
 def check_writable(name: str) -> None:
@@ -33,3 +37,24 @@ def replace_whole(path: str | os.PathLike[str]) -> Iterator[TextIO]:
     finally:
         if os.path.exists(draft):
             os.remove(draft)
+
+
+def write_document(path: str | os.PathLike[str], kind: str, document: dict[str, Any]) -> None:
+    with replace_whole(path) as file:
+        json.dump({"format": kind, "version": _VERSION} | document, file)
+
+
+@contextmanager
+def read_document(path: str | os.PathLike[str], kind: str) -> Iterator[dict[str, Any]]:
+    """Yield what `write_document` wrote. A fault that the block finds in it names the file."""
+    with open(path, "rb") as file:
+        content = file.read(min(os.path.getsize(path), _MOST_BYTES))
+    try:
+        document = json.loads(content)
+        if (document["format"], document["version"]) != (kind, _VERSION):
+            raise ValueError("it has another format or version")
+        yield document
+    except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise ValueError(
+            f"{os.fspath(path)} is not a table of {kind} ({error}); make and save it again"
+        ) from None

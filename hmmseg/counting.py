@@ -39,7 +39,7 @@ def merged(family: Emissions, first: Statistics, second: Statistics) -> Statisti
 
 
 def expected_statistics(evidence: Evidence) -> Statistics:
-    """If the chain changes with time, moves are not counted, and every state has one visit."""
+    """If the chain changes with time, moves are not counted, and visits are infinite."""
     model, family = evidence.model, evidence.model.emissions
     chain, n_states = sum_product_of(model), model.n_states
 
@@ -50,7 +50,7 @@ def expected_statistics(evidence: Evidence) -> Statistics:
         outcome = chain.forward_backward(block, posterior=posterior, counts=counts)
         if outcome.impossible_at >= 0:
             return outcome, None
-        visits = np.ones(n_states)
+        visits = np.full(n_states, np.inf)
         if model._chain.index is None:
             visits = counts.starts + np.bincount(
                 model._chain.pattern.targets, counts.moves, n_states

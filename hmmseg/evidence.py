@@ -89,6 +89,13 @@ def observe(
     return Evidence(model, sequences, read_pins(revealed, end, sequences, model.n_states))
 
 
+def one_sequence(model: Model, x: Any) -> Evidence:
+    evidence = observe(model, x, None)
+    if evidence.sequences.is_list:
+        raise ValueError("x is a list of sequences; give one at a time")
+    return evidence
+
+
 def check_values(emissions: Emissions, sequences: Sequences) -> None:
     """Raise ObservationError at the first value that the family cannot take."""
     for start, window in sequences.windows(emissions.n_states or 1):

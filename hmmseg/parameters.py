@@ -127,11 +127,11 @@ class Rules:
         return total
 
     def count_free(self, name: str, parameter: Parameter) -> int:
-        kind, values, owners = parameter
+        kind, values, _ = parameter
         is_free = self.is_free(name, values.shape)
         if kind == "covariance":
             is_free = is_free & np.tri(values.shape[-1], dtype=bool)
-        elif kind == "probability" or owners is not None:
+        elif kind in ("probability", "distribution"):
             is_free = is_free & (values > 0)
         at = np.flatnonzero(is_free)
         distinct, numbers = np.unique(

@@ -37,17 +37,28 @@ class Resolution:
         excerpt = self._sequences.excerpt(_SAMPLE_SIZE)
         return _least_gaps(_ordered(excerpt.window(0, excerpt.length)))
 
-    @cached_property
+    @property
     def least(self) -> Floats:
-        """From all the data, a window at a time. For a constant column it is the value's size."""
+        """For a constant column it is the value's size."""
+        gaps, size = self._survey
+        return np.where(gaps < np.inf, gaps, np.where(size > 0, size, 1))
+
+    @property
+    def is_idle(self) -> Array:
+        """Mark the columns that are constant, unless all are. No state is to blame for them."""
+        is_constant = self._survey[0] == np.inf
+        return np.asarray(is_constant & ~is_constant.all())
+
+    @cached_property
+    def _survey(self) -> tuple[Floats, Floats]:
+        """Go through all the data for the least gaps, and the sizes of the lowest values."""
         gaps, lowest = self.upper_bound, []
         for _, window in self._sequences.windows():
             ordered = _ordered(window)
             gaps = np.minimum(gaps, _least_gaps(ordered))
             lowest.append(ordered[0].copy())
         ordered = _ordered(np.array(lowest))
-        gaps, size = np.minimum(gaps, _least_gaps(ordered)), np.abs(ordered[0])
-        return np.where(gaps < np.inf, gaps, np.where(size > 0, size, 1))
+        return np.minimum(gaps, _least_gaps(ordered)), np.abs(ordered[0])
 
 
 def _ordered(x: Array) -> Floats:

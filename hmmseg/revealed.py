@@ -27,7 +27,7 @@ class Pins(NamedTuple):
 def read_pins(revealed: Any, end: Any, sequences: Sequences, n_states: int) -> tuple[Pins, ...]:
     pins = [] if revealed is None else [_read_revealed(revealed, sequences, n_states)]
     if end is not None and sequences.length:
-        scores = _scores_of([_as_choices(end, "end", n_states)], n_states)
+        scores = _scores_of([as_choices(end, "end", n_states)], n_states)
         pins.append(Pins(sequences.stops - 1, np.zeros(len(sequences.stops), np.int32), scores))
     return tuple(pins)
 
@@ -63,7 +63,7 @@ def _read_part(
         at = np.array(
             [as_count(key, f"a position in {name}", 0, size - 1) for key in part], np.int64
         )
-        choices = [_as_choices(value, f"{name}[{key}]", n_states) for key, value in part.items()]
+        choices = [as_choices(value, f"{name}[{key}]", n_states) for key, value in part.items()]
         order = at.argsort()
         return at[order], choices, order
     given = as_array(part, name)
@@ -81,8 +81,9 @@ def _read_part(
     return at, choices, (is_used.cumsum() - 1)[states[at]]
 
 
-def _as_choices(value: Any, name: str, n_states: int) -> frozenset[int]:
-    states = value if isinstance(value, set | frozenset) or np.ndim(value) else [value]
+def as_choices(value: Any, name: str, n_states: int) -> frozenset[int]:
+    is_many = type(value) is not int and (isinstance(value, set | frozenset) or np.ndim(value))
+    states = value if is_many else [value]
     if choices := frozenset(as_count(state, name, 0, n_states - 1) for state in states):
         return choices
     raise ValueError(f"{name} allows no state; give a state, or a set of the states allowed")

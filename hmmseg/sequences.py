@@ -200,7 +200,7 @@ def _from_objects(array: Array, name: str) -> Array:
         place = ", ".join(map(str, np.unravel_index(firsts[True], array.shape)))
         raise ValueError(
             f"{name}[{place}] is {items[firsts[True]]!r:.40}, and other entries are numbers; "
-            "correct it, or make it NaN if it is missing"
+            "correct it, make it NaN if it is missing, or code a column of words as numbers"
         )
     is_text = True in firsts or (not firsts and "" in [i for i in items if isinstance(i, str)])
     filled = np.where(np.reshape(missing, array.shape), "" if is_text else np.nan, array)

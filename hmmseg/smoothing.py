@@ -50,11 +50,20 @@ class Smoothed:
         )
 
     def log_moves(
-        self, logs: Logs, start: int, at: Array, sources: Array, targets: Array
+        self,
+        logs: Logs,
+        start: int,
+        at: Array,
+        sources: Array,
+        targets: Array,
+        prior: Floats | None = None,
     ) -> Floats:
         """Return log posterior probabilities of moves, `at` rows of the window from `start`."""
-        prior = self.evidence.model._chain.log_moves(start + at, sources, targets)
-        return np.minimum(prior + (logs.onward[at, targets] - finite(logs.beta[at, sources])), 0)
+        if prior is None:
+            prior = self.evidence.model._chain.log_moves(start + at, sources, targets)
+        rows = at * logs.beta.shape[1]
+        tilts = logs.onward.take(rows + targets) - finite(logs.beta.take(rows + sources))
+        return np.asarray(np.minimum(prior + tilts, 0))
 
     @cached_property
     def prior(self) -> Callable[[int, int], Floats]:

@@ -102,3 +102,8 @@ def example_1():
 def example_3():
     """Two states that mostly alternate."""
     return sticky(hs.Gaussian([3, 10], [4, 9]), 0.3)
+
+
+def example_4(switch):
+    probs = [[1 / 2, 1 / 8, 1 / 8, 1 / 4], [1 / 5, 1 / 5, 1 / 10, 1 / 2]]
+    return sticky(hs.Categorical(probs, symbols="1234"), 1 - switch)

@@ -146,6 +146,25 @@ def test_a_degenerate_fit_is_not_chosen():
     x = np.append(np.random.default_rng(0).normal(size=60), [40.0] * 9)
     choice = hs.choose_states(x, [1, 2])
     assert (choice.fits[2].status, choice.n_states) == ("degenerate", 1)
+    assert "9 of the observations: x[60] is 40.0" in repr(choice)
+
+
+def test_one_state_of_a_mixture():
+    x = np.random.default_rng(0).normal(size=500)
+    assert hs.fit(x, 1, family="gaussian-mixture").log_likelihood > hs.fit(x, 1).log_likelihood
+
+
+def test_only_what_can_vary_counts_as_a_parameter():
+    model = hs.HMM([[0.9, 0.1], [0.2, 0.8]], hs.Categorical([[0.5, 0.5, 0], [0, 0.5, 0.5]]), [1, 0])
+    x = model.sample(500, 0)[0]
+    assert [hs.fit(x + shift, 2, family="categorical").n_parameters for shift in (0, 10)] == [7, 7]
+    assert hs.fit(x, init=model).n_parameters == 4
+
+
+def test_a_tie_cannot_lift_a_zero():
+    init = hs.HMM([[0.9, 0.1], [0, 1]], hs.Poisson([1, 5]), [1, 0])
+    with pytest.raises(ValueError, match=r"transitions\[1, 1\] is 1 in init"):
+        hs.fit([1, 5], init=init, tied="transitions[diagonal]")
 
 
 def test_progress_and_the_endings_of_starts(monkeypatch):
@@ -170,6 +189,7 @@ def test_progress_and_the_endings_of_starts(monkeypatch):
         ({"decoder": "pmap"}, "EM uses no decoder"),
         ({"method": "vt", "decoder": hs.Labels([0, 0])}, "needs states"),
         ({"stationary": True, "fixed": "start"}, "drop one"),
+        ({"independent": True, "fixed": "transitions[0, 0]"}, "call the weights"),
         ({"method": "sva", "table": hs.CorrectionTable()}, "only for"),
     ],
 )

@@ -36,8 +36,8 @@ def test_docstrings():
     assert sum(result.failed for result in results) == 0
 
 
-@pytest.mark.parametrize("name", ["decoders", "trellis"])
-def test_pictures_can_be_drawn(name, tmp_path, monkeypatch):
-    monkeypatch.setattr("sys.argv", [name, str(tmp_path / "picture.png")])
-    runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
-    assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")
+def test_the_chapter_can_be_made(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["chapter", str(tmp_path)])
+    runpy.run_path(str(ROOT / "examples/chapter.py"))
+    assert [path.read_bytes()[:4] for path in tmp_path.iterdir()] == [b"\x89PNG"] * 5
+    assert re.findall(r"Table (\d)", capsys.readouterr().out) == list("1234")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from hmmlearn import hmm
-from models import random_emissions, sticky
+from models import normalised, random_emissions, sticky
 from numpy.testing import assert_allclose
 
 import hmmseg as hs
@@ -40,7 +40,8 @@ def test_em_steps_match_hmmlearn(engine, family, block_steps):
         result.history, [*peer.monitor_.history, peer.score(table, lengths)], rtol=1e-11
     )
     assert_allclose(result.model.transitions, peer.transmat_, atol=1e-9)
-    assert result.bic == pytest.approx(peer.bic(table, lengths))
+    n_zeros = np.count_nonzero(getattr(model.emissions, "probs", 1) == 0)  # hmmlearn counts them
+    assert result.bic == pytest.approx(peer.bic(table, lengths) - n_zeros * np.log(len(x)))
 
 
 @pytest.mark.parametrize("covariance", ["diagonal", "full"])
@@ -184,3 +185,28 @@ def test_alphabets(x, options, symbols):
 def test_ambiguous_lists_are_refused(x):
     with pytest.raises(ValueError, match=r"np\.array\(x\)"):
         hs.fit(x, 2)
+
+
+@pytest.mark.parametrize("n_states", [6, 8])
+def test_stages_that_share_emissions_are_found(n_states):
+    moves = normalised(np.eye(n_states) * 0.7 + np.eye(n_states, k=1) * 0.3)
+    truth = hs.HMM(moves, hs.Gaussian(np.arange(n_states) % 2 * 3, 1), np.eye(n_states)[0])
+    x = [truth.sample(4 * n_states, seed)[0] for seed in range(100)]
+    assert hs.fit(x, n_states).log_likelihood > hs.fit(x, init=truth).log_likelihood - 0.1
+
+
+@pytest.mark.parametrize("seed", [6, 9, 11])
+def test_a_spike_on_a_few_values_does_not_win(seed):
+    x = hs.HMM([[0.9, 0.1], [0.2, 0.8]], hs.Gaussian([0, 1.5], 1)).sample(100, seed)[0]
+    result = hs.fit(x, 3)
+    variances, visits = result.model.emissions.variances, result.model.posterior(x).sum(axis=0)
+    assert result.converged
+    assert visits[variances.argmin()] > 5.9 or variances.min() > 0.01 * np.median(variances)
+
+
+@pytest.mark.parametrize("options", [{}, {"covariance": "full"}, {"family": ["gaussian", "gamma"]}])
+def test_a_constant_column_changes_nothing(options):
+    x = sticky(hs.Gaussian([0, 3], 1)).sample(500, 0)[0]
+    result = hs.fit(np.column_stack([x, np.ones(500)]), 2, **options)
+    assert result.converged
+    assert_allclose(result.model.transitions, hs.fit(x, 2).model.transitions, atol=1e-3)

@@ -183,7 +183,7 @@ def test_a_saved_table_is_reused(tmp_path, monkeypatch):
     assert hs.fit(x, init=truth, method="va", table=loaded).model == first.model
     assert hs.fit(x, init=truth, method="va", table=loaded, fixed=ONLY_MEANS).converged
     (tmp_path / "table.json").write_text('{"format": "hmmseg"}')
-    with pytest.raises(ValueError, match="not a correction table"):
+    with pytest.raises(ValueError, match="not a table of hmmseg corrections"):
         hs.CorrectionTable.load(tmp_path / "table.json")
 
 

@@ -49,7 +49,7 @@ class Pattern:
         """Return values[matrix, slot] for each move, or `absent` if it has no slot."""
         keys = sources.astype(np.int64) * self.n_states + targets
         if self.is_dense:
-            return values[matrices, keys]
+            return values.take(keys) if len(values) == 1 else values[matrices, keys]
         slots = np.minimum(self._keys.searchsorted(keys), self.n_slots - 1)
         return np.where(self._keys[slots] == keys, values[matrices, slots], absent)
 

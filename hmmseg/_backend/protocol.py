@@ -213,6 +213,13 @@ def log_sum(logs: Floats) -> Floats:
     return log(np.exp(logs - top[..., None]).sum(axis=-1)) + top
 
 
+def modes_of(merits: Floats) -> States:
+    """Return the lowest state that is within 1e-12 of the best in each row."""
+    return np.asarray(
+        (merits >= merits.max(axis=1, keepdims=True) - 1e-12).argmax(axis=1), np.int32
+    )
+
+
 def max_plus_product(first: Floats, second: Floats) -> Floats:
     """Multiply matrices, or stacks of them, with max in place of + and + in place of *."""
     return np.asarray((first[..., :, :, None] + second[..., None, :, :]).max(axis=-2))

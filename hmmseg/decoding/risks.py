@@ -1,10 +1,11 @@
 """How good a path is, by each measure."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from hmmseg._backend.protocol import log
+from hmmseg._backend.protocol import Logs, log
 from hmmseg._backend.threads import map_in_threads
 from hmmseg._types import Array, Floats, States
 from hmmseg.inference import add_up_parts
@@ -121,47 +122,73 @@ def _risks(
     )
 
 
+class Terms:
+    """What each position from `start` to `stop` adds to the risks of a path.
+
+    Attributes
+    ----------
+    marginal, into, prior_marginal, prior_into : ndarray
+        The log probability of its state, and of that given the state before; with data and without.
+    """
+
+    def __init__(self, smoothed: Smoothed, path: States, start: int, stop: int, width: int) -> None:
+        evidence, n = smoothed.evidence, stop - start
+        self._smoothed, self._span, self._width = smoothed, (start, stop), width
+        # The window starts one early for the move into it, and ends where its last block does.
+        first, last = max(start - 1, 0), min(stop + max(width - 1, 0), evidence.length)
+        logs, states, skip = smoothed.window(first, last), path[first:last], start - first
+        moves, at = np.arange(last - first - 1), np.arange(n)
+        prior_moves = evidence.model._chain.log_moves(first + moves, states[:-1], states[1:])
+        log_moves = smoothed.log_moves(logs, first, moves, states[:-1], states[1:], prior_moves)
+        self._own, self._onward = path[start:stop], log_moves[skip:]
+        self._logs = Logs(*(table[skip : skip + n] for table in logs))
+        self._entries = at * evidence.model.n_states + self._own
+        self.marginal = self._logs.posterior.take(self._entries)
+        self.stops = evidence.stops[slice(*evidence.stops.searchsorted((start, stop + 1)))] - start
+        openings = np.append(self.stops[self.stops < n], np.zeros(int(start == 0), np.int64))
+        self.into, self.prior_into = (
+            np.append(np.zeros(1 - skip), own[: n + skip - 1]) for own in (log_moves, prior_moves)
+        )
+        self.into[openings] = self.marginal[openings]
+        self.prior_into[openings] = log(evidence.model.start[self._own[openings]])
+
+    @cached_property
+    def prior_marginal(self) -> Floats:
+        return np.asarray(self._log_prior[np.arange(len(self._own)), self._own])
+
+    @property
+    def blocks(self) -> Floats:
+        """The probability of the `width` states from each position."""
+        if not self._width:
+            return np.zeros(len(self._own))
+        moves = np.append(self._onward, np.full(self._width, -np.inf))
+        return np.exp(self.marginal + _window_sums(moves, self._width - 1, len(self._own)))
+
+    @property
+    def is_forbidden(self) -> Array:
+        return np.isneginf(self.prior_into + self._logs.density.take(self._entries))
+
+    def errors(self, loss: Floats | None) -> Floats:
+        return _expected_loss(self._logs.posterior, self.marginal, self._own, loss)
+
+    def prior_errors(self, loss: Floats | None) -> Floats:
+        return _expected_loss(self._log_prior, self.prior_marginal, self._own, loss)
+
+    @cached_property
+    def _log_prior(self) -> Floats:
+        return self._smoothed.prior(*self._span)
+
+
 def _block_sums(
     smoothed: Smoothed, path: States, loss: Floats | None, width: int, start: int, stop: int
 ) -> tuple[Floats, Array]:
     """Return the sums of each sequence's part, and the first forbidden position in each."""
-    evidence, n = smoothed.evidence, stop - start
-    # The window starts one early for the move into the block, and ends where its last block does.
-    first, last = max(start - 1, 0), min(stop + max(width - 1, 0), evidence.length)
-    logs, states, skip = smoothed.window(first, last), path[first:last], start - first
-    moves = np.arange(last - first - 1)
-    log_moves = smoothed.log_moves(logs, first, moves, states[:-1], states[1:])
-    own, at = path[start:stop], np.arange(n)
-    log_posterior, log_prior = logs.posterior[skip : skip + n], smoothed.prior(start, stop)
-    marginal, prior_marginal = log_posterior[at, own], log_prior[at, own]
-
-    stops = evidence.stops[slice(*evidence.stops.searchsorted((start, stop + 1)))] - start
-    openings = np.append(stops[stops < n], np.zeros(int(start == 0), np.int64))
-    into = np.append(np.zeros(1 - skip), log_moves[: n + skip - 1])
-    prior_into = evidence.model._chain.log_moves(
-        start + at - 1, path[np.maximum(start + at - 1, 0)], own
-    )
-    into[openings], prior_into[openings] = (
-        marginal[openings],
-        log(evidence.model.start[own[openings]]),
-    )
-
-    blocks = np.zeros(n)
-    if width:
-        onward = _window_sums(np.append(log_moves[skip:], np.full(width, -np.inf)), width - 1, n)
-        blocks = np.exp(marginal + onward)
-    terms = [
-        _expected_loss(log_posterior, marginal, own, loss),
-        marginal,
-        into,
-        _expected_loss(log_prior, prior_marginal, own, loss),
-        prior_marginal,
-        prior_into,
-        blocks,
-    ]
-    cuts = np.append(0, stops[stops > 0])
+    own = Terms(smoothed, path, start, stop, width)
+    terms = [own.errors(loss), own.marginal, own.into]
+    terms += [own.prior_errors(loss), own.prior_marginal, own.prior_into, own.blocks]
+    cuts = np.append(0, own.stops[own.stops > 0])
     sums = np.column_stack([np.add.reduceat(np.append(term, 0), cuts) for term in terms])
-    forbidden = np.flatnonzero((prior_into == -np.inf) | (logs.density[skip + at, own] == -np.inf))
+    forbidden = np.flatnonzero(own.is_forbidden)
     return sums, start + forbidden[np.diff(cuts.searchsorted(forbidden, "right"), prepend=0) > 0]
 
 

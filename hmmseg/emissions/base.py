@@ -120,6 +120,10 @@ class Emissions(Frozen):
         """Return nearly the same emissions, under which no valid observation is impossible."""
         return self
 
+    def numbers(self, x: Array) -> Floats:
+        """Return the observations as floats, with NaN where they are missing."""
+        return as_floats(x)
+
     def is_missing(self, x: Array) -> Array:
         """Mark the observations of which nothing is known."""
         if x.dtype.kind != "f":

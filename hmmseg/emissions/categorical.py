@@ -104,13 +104,13 @@ class Categorical(Startable):
             return self._letter_table.source(points.astype(np.uint8))
         if x.dtype == "S1":
             return self._letter_table.source(x)
-        return self._gapped_table.source(rows_of_floats(self._codes(x), self.n_symbols))
+        return self._gapped_table.source(rows_of_floats(self.numbers(x), self.n_symbols))
 
     def direct_source(self, x: Array) -> Source | None:
         return self.source(x) if x.dtype in (np.int64, np.uint8, "S1") else None
 
     def find_fault(self, x: Array) -> Fault | None:
-        codes = self._codes(x)
+        codes = self.numbers(x)
         if x.dtype.kind in TEXT_KINDS:
             problem = f", which is not in symbols={self.symbols!r:.80}; add it there or to missing="
         else:
@@ -151,11 +151,11 @@ class Categorical(Startable):
             points = np.eye(self.n_symbols)
         else:
             points = rng.standard_normal((self.n_symbols, _MOST_FEATURES))
-        rows = rows_of_floats(self._codes(x), self.n_symbols).astype(np.intp)
+        rows = rows_of_floats(self.numbers(x), self.n_symbols).astype(np.intp)
         return np.vstack([points, np.full(points.shape[1], np.nan)])[rows]
 
     def statistics(self, x: Array, weights: Floats) -> Floats:
-        codes = self._codes(x)
+        codes = self.numbers(x)
         known = is_count(codes, self.n_symbols)
         rows = codes[known].astype(np.intp)
         return np.array([np.bincount(rows, w, self.n_symbols) for w in weights[known].T], float)
@@ -166,7 +166,7 @@ class Categorical(Startable):
     def is_missing(self, x: Array) -> Array:
         if x.dtype == "S1":
             return np.isin(x, [word.encode() for word, c in self._code_of.items() if np.isnan(c)])
-        return np.isnan(self._codes(x)) if x.dtype.kind in TEXT_KINDS else super().is_missing(x)
+        return np.isnan(self.numbers(x)) if x.dtype.kind in TEXT_KINDS else super().is_missing(x)
 
     def loosened(self) -> Self:
         return self.replace(probs=toward_uniform(self.probs))
@@ -178,7 +178,7 @@ class Categorical(Startable):
     def _has_words(symbols: Iterable[str]) -> bool:
         return any(len(symbol) > 1 for symbol in symbols)
 
-    def _codes(self, x: Array) -> Floats:
+    def numbers(self, x: Array) -> Floats:
         """Return the number of each symbol: NaN if it is missing, and -1 for an unknown word."""
         if x.dtype.kind not in TEXT_KINDS:
             return x.astype(np.float64, copy=False)

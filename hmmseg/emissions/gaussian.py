@@ -200,6 +200,8 @@ class Gaussian(Startable):
         is_narrow = variances <= 2 * rules.resolution.least_variances(
             as_rows(self.means), variances
         )
+        if is_narrow.any():
+            is_narrow &= ~rules.resolution.is_idle
         if self._is_full:
             eigenvalues = covariance.least_eigenvalues(self.covariances)
             is_narrow |= eigenvalues[:, None] <= 2 * covariance.LEAST_EIGENVALUE

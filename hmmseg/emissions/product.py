@@ -138,8 +138,11 @@ class Product(Startable):
         return _prefixed(part.estimate(sums, own) for part, sums, own in each)
 
     def collapsed(self, rules: Rules) -> Array:
-        each = zip(self.parts, self._rules(rules), strict=True)
-        return np.asarray(np.any([part.collapsed(own) for part, own in each], axis=0))
+        is_collapsed = super().collapsed(rules)
+        for part, own, columns in zip(self.parts, self._rules(rules), self._columns, strict=True):
+            if (found := part.collapsed(own)).any() and not rules.resolution.is_idle[columns].all():
+                is_collapsed |= found
+        return is_collapsed
 
     def loosened(self) -> Self:
         return self.replace(parts=[part.loosened() for part in self.parts])

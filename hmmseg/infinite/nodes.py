@@ -13,7 +13,7 @@ from hmmseg._types import Array, Floats, Ints, States
 from hmmseg.decoding.request import Request
 from hmmseg.decoding.segments import by_sequence
 from hmmseg.decoding.trellis import prepared_trellis
-from hmmseg.evidence import observe
+from hmmseg.evidence import Evidence, observe
 from hmmseg.model import Model, require_unchanging
 from hmmseg.streams.chunks import open_block
 
@@ -59,10 +59,12 @@ def find_nodes(
     with ``position + order == n - 1`` are listed too.
     """
     require_unchanging(model, "nodes need")
-    evidence, limit = (
-        observe(model, x, lengths),
-        2**62 if max_order is None else as_count(max_order, "max_order"),
-    )
+    evidence = observe(model, x, lengths)
+    nodes = nodes_of(evidence, 2**62 if max_order is None else as_count(max_order, "max_order"))
+    return by_sequence(nodes, evidence.sequences, "position")
+
+
+def nodes_of(evidence: Evidence, limit: int) -> Nodes:
     trellis, recursion = prepared_trellis(Request(evidence), 1)
     ends, count = evidence.sequences.ends.tolist(), 0
     columns: list[Any] = [
@@ -79,9 +81,7 @@ def find_nodes(
                 column[added] = values
             if sequence:
                 columns[-1][added] = sequence
-    return by_sequence(
-        Nodes(*(column[:count] for column in columns)), evidence.sequences, "position"
-    )
+    return Nodes(*(column[:count] for column in columns))
 
 
 def list_nodes(

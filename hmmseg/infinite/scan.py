@@ -20,7 +20,7 @@ from hmmseg._backend.protocol import SCORES, Block, MaxPlus, Outcome, Source, on
 from hmmseg._checks import as_count
 from hmmseg._types import Array, Floats, Ints, States
 from hmmseg.decoding.segments import by_sequence
-from hmmseg.evidence import Evidence, observe
+from hmmseg.evidence import Evidence, observe, one_sequence
 from hmmseg.infinite.margins import entries_of, levelled
 from hmmseg.infinite.nodes import list_nodes
 from hmmseg.model import Model
@@ -80,7 +80,7 @@ def cut_at_barriers(
     Each piece but the last ends at the first barrier found from `spacing` positions into it. Only
     the data near the cuts are read.
     """
-    entries, evidence = entries_of(model), _one_sequence(model, x)
+    entries, evidence = entries_of(model), one_sequence(model, x)
     spacing, max_length = as_count(spacing, "spacing", 1), as_count(max_length, "max_length", 1)
     pieces, start, opening, at, width = [], 0, model, spacing - 1, 64
     # A barrier binds the path only if another observation follows it.
@@ -102,7 +102,7 @@ def cut_at_barriers(
 
 def settled_path(model: Model, window: Any) -> States:
     """Return the states that no data before or after a window could change, and -1 elsewhere."""
-    entries, evidence = entries_of(model), _one_sequence(model, window)
+    entries, evidence = entries_of(model), one_sequence(model, window)
     scan = _Scan(evidence, entries, 0, evidence.length, entries.max(axis=0))
     positions, path = (
         scan.barriers(_MOST_NUMBERS // (2 * entries.size))[2],
@@ -111,13 +111,6 @@ def settled_path(model: Model, window: Any) -> States:
     if len(positions):
         path[positions[0] : positions[-1] + 1] = scan.path[positions[0] : positions[-1] + 1]
     return path
-
-
-def _one_sequence(model: Model, x: Any) -> Evidence:
-    evidence = observe(model, x, None)
-    if evidence.sequences.is_list:
-        raise ValueError("x is a list of sequences; give one at a time")
-    return evidence
 
 
 def _row(model: Model, state: int) -> Floats:

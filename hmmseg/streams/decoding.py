@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hmmseg._backend.protocol import SCORES, Logs, MaxPlus, Source, log
+from hmmseg._backend.protocol import SCORES, Logs, MaxPlus, Source, log, modes_of
 from hmmseg._backend.sources import blank
 from hmmseg._checks import as_count, as_non_negative
 from hmmseg._types import Array, Floats, States
@@ -229,9 +229,7 @@ class _PmapStream(Stream, Smoother):
         is_certain = (margin > 4 * SETTLED) | (distance <= SETTLED)
         count = overdue + leading(is_certain[overdue:])
         futures.drop(recursion, count)
-        worth = self._request.by_state(merits(posterior[:count]))
-        states = (worth >= worth.max(axis=1, keepdims=True) - 1e-12).argmax(axis=1)
-        return states.astype(np.int32), ~is_certain[:count]
+        return modes_of(self._request.by_state(merits(posterior[:count]))), ~is_certain[:count]
 
 
 class _HybridStream(Stream, Smoother):

@@ -10,6 +10,7 @@ from hmmseg._backend.pattern import MAX_SLOTS
 from hmmseg._checks import as_non_negative, as_numbers, require
 from hmmseg._types import Array, Floats
 from hmmseg.emissions import Emissions
+from hmmseg.model import Model
 from hmmseg.parameters import FIXED, Rules
 from hmmseg.resolution import Resolution
 
@@ -59,6 +60,25 @@ class Constraints:
                 else:
                     rows = np.array(chosen)
                 self._join(name, rows.reshape(len(rows), -1), text)
+
+    def check_ties(self, model: Model) -> None:
+        """A probability of 0 or 1 stays so, and would drag what is tied to it along."""
+        given = {name: part.values for name, part in model.emissions.parameters().items()}
+        given |= {"start": model.start, "transitions": model.transitions}
+        for name, groups in self._groups.items():
+            if self._kinds[name] not in ("distribution", "probability") or name in self._fixed:
+                continue
+            if name == "transitions":
+                given[name] = model._chain.pattern.matrix(model._chain.values[0], 0)
+            values, numbers = np.ravel(given[name]), groups + 1
+            for end in (0, 1):
+                is_mixed = np.bincount(numbers, values != end)[numbers] > 0
+                if len(at := np.flatnonzero((values == end) & is_mixed & (numbers > 0))):
+                    index = list(map(int, np.unravel_index(at[0], self._shapes[name])))
+                    raise ValueError(
+                        f"{name}{index} is {end} in init, and so must stay, but is tied to entries "
+                        "that are not; leave it out of tied"
+                    )
 
     def smooth(self, pseudocount: Any, stickiness: Any) -> None:
         smoothed = [k for k, kind in self._kinds.items() if kind in ("distribution", "probability")]

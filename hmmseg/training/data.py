@@ -53,6 +53,13 @@ def read_without_model(
     return template, sequences
 
 
+def is_family(family: Any, emissions: Emissions) -> bool:
+    if not isinstance(family, list | tuple):
+        return type(emissions) is _as_family(family)
+    parts = emissions.parts if isinstance(emissions, Product) else ()
+    return list(map(_as_family, family)) == list(map(type, parts))
+
+
 def _as_family(family: Any) -> type[Startable]:
     if isinstance(family, type) and issubclass(family, Startable) and family is not Product:
         return family

@@ -13,7 +13,7 @@ from hmmseg.decoding.decoders import Decoder
 from hmmseg.evidence import observe
 from hmmseg.hmm import HMM
 from hmmseg.revealed import read_pins
-from hmmseg.training.data import read_without_model
+from hmmseg.training.data import is_family, read_without_model
 from hmmseg.training.method import Method
 from hmmseg.training.progress import reporter
 from hmmseg.training.result import FitResult
@@ -141,7 +141,7 @@ def _check_init(init: HMM, n_states: Any, family: Any, options: dict[str, Any]) 
         raise ValueError(f"init is {init!r:.60}; give an HMM")
     if n_states not in (None, init.n_states):
         raise ValueError(f"n_states is {n_states} but init has {init.n_states}; leave n_states out")
-    if family is not None and str(family).lower() != init.emissions.family:
+    if family is not None and not is_family(family, init.emissions):
         raise ValueError(f"family is {family!r} but init is {init.emissions.family}; leave it out")
     if options:
         raise TypeError(f"fit takes no argument {min(options)!r} with init; leave it out")

@@ -27,7 +27,7 @@ class Limits:
     Attributes
     ----------
     notes : dict
-        Its keys say which were used.
+        A remark on each way that was used.
     """
 
     def __init__(
@@ -43,7 +43,7 @@ class Limits:
         self._data, self._segmentation, self._rules, self._seed = data, segmentation, rules, seed
         self._is_plain, self._table = is_complete and not data.pins, table
         self._always_simulates = always_simulates
-        self.notes: dict[str, None] = {}
+        self.notes: dict[str, str] = {}
 
     def has_formula(self, model: Model) -> bool:
         is_simple = self._is_plain and self._segmentation.is_plain and not self._always_simulates
@@ -56,14 +56,14 @@ class Limits:
             return self.simulated(model, model)
         if reason := self._why_no_table(model):
             return self.simulated(model, model, f", as {reason}")
-        self.notes["corrections from a table"] = None
+        self.notes["table"] = "corrections from a table"
         size = max(1 << (2 * self._data.length - 1).bit_length(), 2 * _LEAST_SIMULATED)
         table = _shared_table(size) if self._table is None else self._table
         is_free = [not self._rules.fixed & {"variances", "covariances"}, self._moves_are_free]
         return table._limit(model, self._segmentation, np.array([True, *is_free, is_free[1]]))
 
     def partition(self, model: Model) -> Partition:
-        self.notes["corrections in closed form"] = None
+        self.notes["formula"] = "corrections in closed form"
         return Partition(model)
 
     def simulated(self, author: Model, model: Model, reason: str = "") -> Statistics:
@@ -72,7 +72,7 @@ class Limits:
         def assign(evidence: Evidence) -> Statistics:
             return self._segmentation.statistics(Evidence(model, evidence.sequences, evidence.pins))
 
-        self.notes[f"corrections by simulation{reason}"] = None
+        self.notes.setdefault("simulation", f"corrections by simulation{reason}")
         return simulated_statistics(author, self._designs, self._seed, assign)
 
     @property

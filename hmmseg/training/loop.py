@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmmseg._types import Array
+from hmmseg._types import Array, Floats
 from hmmseg.counting import Statistics, expected_statistics
+from hmmseg.emissions import Emissions
+from hmmseg.emissions.base import as_rows
 from hmmseg.errors import ImpossibleObservationError
 from hmmseg.evidence import Evidence
 from hmmseg.hmm import HMM
 from hmmseg.inference import log_likelihoods
-from hmmseg.parameters import Values
+from hmmseg.parameters import Rules, Values
 from hmmseg.revealed import Pins
 from hmmseg.sequences import Sequences
 from hmmseg.training.adjustment import Adjustment
@@ -20,6 +22,7 @@ from hmmseg.training.assignment import Segmentation
 from hmmseg.training.estimation import Estimator
 
 _EMPTY_STATE = 0.01  # expected observations
+_FEW_VISITS, _NARROW = 6, 0.01  # of a spike: its observations, and its variance over the others'
 _MOST_HALVINGS = 8
 _STEADY_STEPS = 6
 
@@ -53,7 +56,7 @@ class Run:
         self.objectives: list[float] = []
         self.has_settled = False
         self.drifted_at: int | None = None
-        self.empty: Array = np.zeros(model.n_states, bool)
+        self._visits = np.full(model.n_states, np.inf)
         self._statistics: Statistics | None = None
         self._best: _Point | None = None
         self._gain = 1.0
@@ -78,7 +81,12 @@ class Run:
 
     @property
     def collapsed(self) -> Array:
-        return self.model.emissions.collapsed(self.problem.estimator.rules)
+        emissions, rules = self.model.emissions, self.problem.estimator.rules
+        return np.asarray(emissions.collapsed(rules) | _spikes(emissions, self._visits, rules))
+
+    @property
+    def empty(self) -> Array:
+        return self._visits < _EMPTY_STATE
 
     @property
     def merit(self) -> tuple[bool, float]:
@@ -111,7 +119,7 @@ class Run:
             statistics = self._statistics or expected_statistics(evidence)
         else:
             statistics = problem.segmentation.statistics(evidence)
-        self.empty = statistics.visits < _EMPTY_STATE
+        self._visits = statistics.visits
         if problem.adjustment is None:
             proposals = [problem.estimator.values(model, statistics)]
         else:
@@ -182,5 +190,22 @@ class Run:
         self.problem = self.problem._replace(segmentation=None, adjustment=None)
         self.drifted_at, self._best = len(self.history), None
         estimator, statistics = self.problem.estimator, expected_statistics(self._evidence(best))
-        self.empty = statistics.visits < _EMPTY_STATE
+        self._visits = statistics.visits
         return self._assess(estimator.build(best, estimator.values(best, statistics)), goes_on)
+
+
+def _spikes(emissions: Emissions, visits: Floats, rules: Rules) -> Array:
+    """Mark the states that owe their likelihood to a few values that happen to lie close."""
+    is_small = (visits < _FEW_VISITS) & (visits >= _EMPTY_STATE)
+    spreads = {
+        k: v for k, v in emissions.parameters().items() if v.kind in ("positive", "covariance")
+    }
+    is_free = spreads and all(rules.is_free(k, v.values.shape).all() for k, v in spreads.items())
+    if is_small.all() or not is_small.any() or emissions.is_discrete or not is_free:
+        return np.zeros(len(visits), bool)
+    if (moments := emissions.moments()) is None:
+        return np.zeros(len(visits), bool)
+    variances = as_rows(moments[1])
+    return np.asarray(
+        is_small & (variances < _NARROW * variances[~is_small].min(axis=0)).any(axis=1)
+    )

@@ -20,6 +20,7 @@ _HORIZON = 8  # rounds at its present pace in which a run must be able to catch 
 _FINALISTS = 3
 _HEAT_TOL = 1e-3
 _SAME_OPTIMUM = 2e-2
+_MANY_SEQUENCES = 8
 _CLOSE = 10  # in log-likelihood
 _LITTLE_DATA = 1000
 _THREADED_SIZE = 1 << 15  # observations times states; smaller steps mostly hold the GIL
@@ -38,8 +39,9 @@ class Race:
         excerpt = problem.sequences
         if not problem.pins:
             excerpt = varied_excerpt(excerpt, template, size, rng)
-        # A free start law soon commits to one first state for good, so it waits for the final.
-        if estimator.chain != "mixture":
+        # On few sequences a free start law soon commits for good, so it waits for the final.
+        has_many = excerpt is problem.sequences and len(excerpt.stops) >= _MANY_SEQUENCES
+        if estimator.chain == "stationary" or not (has_many or estimator.chain == "mixture"):
             estimator = estimator._replace(rules=estimator.rules.holding("start"), chain="free")
         self._heats = problem._replace(
             sequences=excerpt, estimator=estimator, tol=max(problem.tol, _HEAT_TOL)
@@ -54,6 +56,8 @@ class Race:
             self._enter(self._starts.draw(n_starts or 1))
             return self._final()
         self._enter(self._starts.draw(_FIRST_STARTS))
+        if len(self._problem.sequences.stops) >= _MANY_SEQUENCES:
+            self._enter(self._starts.in_stages(_FIRST_STARTS))
         if not self._is_decided():
             self._enter(self._starts.draw(_FIRST_STARTS))
         if not self._is_decided():
@@ -63,7 +67,10 @@ class Race:
         for _ in range(_MOST_WAVES if n_states > 2 or not self._is_decided() else 0):
             is_sound, best = self._leaders[0].merit
             count = n_states if self._is_decided() else _MORE_STARTS + 2 * n_states
-            self._enter(self._starts.vary([run.model for run in self._leaders], count))
+            leaders = [run.model for run in self._leaders]
+            self._enter(
+                self._starts.vary(leaders, count) if n_states > 1 else self._starts.draw(count)
+            )
             has_gained = self._leaders[0].merit > (is_sound, best + _SAME_OPTIMUM)
             n_fruitless = 0 if has_gained else n_fruitless + 1
             if n_fruitless >= self._patience():
@@ -118,7 +125,8 @@ class Race:
     def _contenders(self) -> list[Run]:
         """A free start law gains at most log K on each sequence."""
         sequences, leader = self._heats.sequences, self._leaders[0]
-        margin = _CLOSE + len(sequences.stops) * np.log(leader.model.n_states)
+        n_held = len(sequences.stops) * ("start" in self._heats.estimator.rules.fixed)
+        margin = _CLOSE + n_held * np.log(leader.model.n_states)
         return [run for run in self._leaders if run.objectives[-1] > leader.objectives[-1] - margin]
 
     def _final(self) -> Run:

@@ -34,14 +34,16 @@ class FitResult:
     status : str
         "converged", "iteration limit", "degenerate" or "empty state".
     degenerate_states : tuple of int
-        States that have shrunk onto single values. Their likelihood is meaningless.
+        States that have shrunk onto single values, or onto a few that are nearly equal.
+        Their likelihood is meaningless.
     empty_states : tuple of int
         States that hold no observations. They keep their last parameters.
     n_parameters, n_observations : int
         The free parameters, and the observations that are not missing.
     method : str
     notes : tuple of str
-        How an adjusted method found its corrections, and whether it drifted.
+        How an adjusted method found its corrections, whether it drifted, and what a degenerate
+        state holds.
     starts : tuple of Start
         The best first. Empty with `init`.
     """
@@ -83,14 +85,17 @@ class FitResult:
             "converged": "converged",
             "iteration limit": "not converged (allow more iterations)",
             "degenerate": f"degenerate: states {list(self.degenerate_states)} have shrunk onto "
-            "single values (try fewer states or another family)",
+            "single values (if those are outliers or stand for missing, make them NaN or use "
+            "student-t; else try fewer states)",
             "empty state": f"states {list(self.empty_states)} are empty (try fewer states)",
         }[self.status]
         remarks = list(self.notes)
         if len(self.starts) > 1:
             best = self.starts[0].log_likelihood
             n_agreeing = sum(abs(start.log_likelihood - best) < 0.1 for start in self.starts)
-            remarks.append(f"{n_agreeing} of {len(self.starts)} starts agree")
+            remarks.append(
+                f"{n_agreeing} of {len(self.starts)} {'EM ' * (self.method != 'em')}starts agree"
+            )
         return (
             f"{self.model.n_states} states, log-likelihood {self.log_likelihood:.2f}, "
             f"BIC {self.bic:.2f}, {self.n_iter} {self.method.upper()} iterations, {ending}"

@@ -1,6 +1,6 @@
 """Choosing the number of states."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,6 +57,8 @@ class StateChoice:
             + ", chosen" * (k == self.n_states)
             for k, result in self.fits.items()
         ]
+        if (lowest := min(self.scores, key=self.scores.__getitem__)) != self.n_states:
+            rows.append(f"passed over, though it scores better: {self.fits[lowest].summary()}")
         return "\n".join([f"states {'log-likelihood':>15} {self.criterion:>15}  status", *rows])
 
 
@@ -87,6 +89,7 @@ def choose_states(
         raise ValueError(f"n_states is {n_states!r}; give some numbers, such as range(1, 5)")
     if taken := [key for key in ("init", "revealed") if arguments.get(key) is not None]:
         raise ValueError(f"{taken[0]} settles the number of states; leave it out, or use fit")
+    arguments = {k: list(v) if isinstance(v, Iterator) else v for k, v in arguments.items()}
     fits = {k: fit(x, k, lengths=lengths, **arguments) for k in sizes}
     if name != "held-out":
         return StateChoice(name, fits, {k: getattr(result, name) for k, result in fits.items()})

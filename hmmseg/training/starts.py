@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from hmmseg._backend.fallback.source import scores_of
+from hmmseg._backend.pattern import ranges
 from hmmseg._backend.protocol import finite
 from hmmseg._probabilities import toward_uniform
 from hmmseg._types import Array, Floats
@@ -61,6 +62,32 @@ class Starts:
         first, self._n_drawn = self._n_drawn, self._n_drawn + count
         return [self._start(first + i, place) for i, place in enumerate(places)]
 
+    def in_stages(self, count: int) -> list[HMM]:
+        """Suppose that each sequence goes through the states in order, at an uneven pace."""
+        n_states, models = self._n_states, []
+        for i in range(count):
+            positions, pace = self._positions(), 2 ** (-i / count)
+            stages = (self._progress**pace * n_states).astype(np.intp)
+            labels = stages[positions]
+            following = np.maximum(stages[np.minimum(positions + 1, len(stages) - 1)], labels)
+            weights = toward_uniform(np.eye(n_states)[labels], 1e-3)
+            model = self._model(
+                self._x[positions], weights, _label_moves(labels, following, n_states)
+            )
+            if not len(self._labels) and "start" not in self._estimator.rules.fixed:
+                model = self._estimator.conformed(
+                    model.replace(start=toward_uniform(np.eye(n_states)[0], 0.1))
+                )
+            models.append(model)
+        return models
+
+    @cached_property
+    def _progress(self) -> Floats:
+        """The share of its sequence that lies before each position."""
+        sizes = self._excerpt.lengths()
+        owners, steps = ranges(np.zeros_like(sizes), sizes)
+        return np.asarray(steps / sizes[owners])
+
     def vary(self, models: list[HMM], count: int) -> list[HMM]:
         """Most variations are on the first model."""
         tables = [posterior(Evidence(loosened(model), self._excerpt), None) for model in models]
@@ -97,7 +124,11 @@ class Starts:
         """Return what to split a state by: its values, their averages, or the time."""
         length, rng = len(self._x), self._rng
         if kind == 3:
-            return np.arange(length, dtype=float)
+            return (
+                self._progress
+                if len(self._excerpt.stops) > 1 and rng.random() < 0.5
+                else np.arange(length, dtype=float)
+            )
         features = self._with_spreads if rng.random() < 0.25 else self._levels
         keys = features @ rng.standard_normal(features.shape[1])
         width = int(2 * (length / 8) ** rng.uniform(0, 0.7)) + 1 if kind == 1 else 1

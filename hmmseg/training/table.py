@@ -1,14 +1,13 @@
 """Tables of what a decoder makes of two normal states, so that they are simulated only once."""
 
-import json
 import os
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from hmmseg._checks import as_count, as_non_negative
-from hmmseg._files import replace_whole
+from hmmseg._checks import as_count, as_parameters
+from hmmseg._files import read_document, write_document
 from hmmseg._types import Array, Floats
 from hmmseg.counting import Statistics
 from hmmseg.emissions import Gaussian
@@ -17,14 +16,13 @@ from hmmseg.infinite.simulation import Design, simulated_statistics
 from hmmseg.model import Model, require_model
 from hmmseg.training.assignment import Segmentation
 
-FORMAT, VERSION = "hmmseg corrections", 1
+FORMAT = "hmmseg corrections"
 # Of half the gap between the means and the log ratio of the deviations, both against state 0's
 # deviation, and of the log odds of leaving each state.
 _SPACING = np.array([0.05, 0.05, 0.25, 0.25])
 _WIDEST = np.array([8, 3, 12, 12])
 _REPLICATE = 1 << 18
 _ENTRY_SIZE = 10
-_MOST_BYTES = 1 << 28
 
 
 class CorrectionTable:
@@ -50,7 +48,7 @@ class CorrectionTable:
         return f"CorrectionTable({len(self)} entries, n={self.n})"
 
     def fill(
-        self, model: Model, half_gaps: Iterable[float] | None = None, decoder: Any = "viterbi"
+        self, model: Model, half_gaps: ArrayLike | None = None, decoder: Any = "viterbi"
     ) -> "CorrectionTable":
         """Simulate beforehand what fits of the means need, with the rest fixed as in `model`.
 
@@ -60,9 +58,8 @@ class CorrectionTable:
         require_model(model)
         if (point := position_of(model)) is None:
             raise ValueError("model must have two Gaussian states of one column that often switch")
-        ends = np.array([0, 3] if half_gaps is None else list(half_gaps), float) / _SPACING[0]
-        as_non_negative(float(np.abs(ends).max(initial=0)), "half_gaps")
-        ends = np.clip(ends, *np.array([-1, 1]) * _WIDEST[0] / _SPACING[0])
+        ends = as_parameters([0, 3] if half_gaps is None else half_gaps, "half_gaps", "2,")
+        ends = np.clip(ends, -_WIDEST[0], _WIDEST[0]) / _SPACING[0]
         for step in range(int(np.floor(ends.min())), int(np.ceil(ends.max())) + 1):
             self._entry(Segmentation.read(decoder), np.append(step, point[1:]))
         return self
@@ -70,27 +67,17 @@ class CorrectionTable:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the table as JSON, whole or not at all."""
         entries = [[name, at, entry.tolist()] for (name, at), entry in self._entries.copy().items()]
-        with replace_whole(path) as file:
-            json.dump({"format": FORMAT, "version": VERSION, "n": self.n, "entries": entries}, file)
+        write_document(path, FORMAT, {"n": self.n, "entries": entries})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "CorrectionTable":
-        with open(path, "rb") as file:
-            content = file.read(_MOST_BYTES)
-        try:
-            document = json.loads(content)
-            if (document["format"], document["version"]) != (FORMAT, VERSION):
-                raise ValueError("another format or version")
+        with read_document(path, FORMAT) as document:
             table = cls(document["n"])
             for name, at, numbers in document["entries"]:
                 entry = np.array(numbers, float).reshape(_ENTRY_SIZE)
                 if not np.isfinite(entry).all() or entry[2:].min() < 0:
                     raise ValueError("an entry is out of range")
                 table._entries[name, tuple(at)] = entry
-        except (KeyError, TypeError, ValueError, RecursionError) as error:
-            raise ValueError(
-                f"{os.fspath(path)} is not a correction table ({error}); build and save it again"
-            ) from None
         return table
 
     def _limit(self, model: Model, segmentation: Segmentation, is_free: Array) -> Statistics:

@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from hmmseg._types import Ints
+from hmmseg.decoding.decode import decode
 from hmmseg.emissions.base import Emissions, startable
+from hmmseg.errors import ObservationError
 from hmmseg.evidence import Evidence
 from hmmseg.hmm import HMM
 from hmmseg.inference import log_likelihoods
@@ -26,6 +28,7 @@ from hmmseg.training.mixtures import is_independent
 from hmmseg.training.race import Race
 from hmmseg.training.result import FitResult
 
+_MOST_LOOKS = 100
 _MOST_DENSE_STATES = 4096
 _FIRST_PASS_TOL = 1e-3  # of the EM that finds where another method starts
 
@@ -57,10 +60,10 @@ class Trainer:
         run = race.winner(n_starts)
         if self._method.segmentation is not None:
             run = self._run(run.model, problem)
-        # Zeros that the fit arrived at were free, so parameters are counted where there are none.
-        uniform = np.full((self._n_states,) * 2, 1 / self._n_states)
-        n_free = problem.estimator.count_free(HMM(uniform, template, uniform[0]))
-        result = replace(self._result(run, n_free), starts=race.endings())
+        result = self._result(
+            run, problem.estimator.count_free(_unconstrained(template, run.model))
+        )
+        result = replace(result, starts=race.endings())
         if self._pins or self.constraints.names_states:
             return result
         return _reordered(result, startable(run.model.emissions).state_order())
@@ -78,6 +81,7 @@ class Trainer:
         if chain.index is not None:
             counts = {k: v for k, v in rules.pseudocounts.items() if k != "transitions"}
             problem = problem._replace(estimator=Estimator(replace(rules, pseudocounts=counts)))
+        self.constraints.check_ties(init)
         if self._method.is_independent:
             return self._as_mixture(init, problem)
         if stationary:
@@ -93,7 +97,9 @@ class Trainer:
         else:
             _require_irreducible(init, "independent training")
             weights = stationary_law(init._chain.pattern, init._chain.values[0])
-        keeps_chain = not is_independent(init) or "transitions" in estimator.rules.fixed
+        keeps_chain = not is_independent(init) or bool(
+            {"start", "transitions"} & estimator.rules.fixed
+        )
         if keeps_chain:
             estimator = estimator._replace(rules=estimator.rules.holding("start"))
         model = estimator.conformed(
@@ -119,6 +125,15 @@ class Trainer:
             raise ValueError("a stationary start can be neither fixed nor tied; drop one of them")
         if (stationary or method.is_independent) and self._n_states > _MOST_DENSE_STATES:
             raise ValueError(f"stationary and independent take at most {_MOST_DENSE_STATES} states")
+        extra = rules.pseudocounts.get("transitions")
+        is_uneven = extra is not None and not np.array_equal(
+            extra, rules.pseudocounts.get("start", 0)
+        )
+        if method.is_independent and (is_uneven or "transitions" in rules.groups):
+            raise ValueError(
+                "independent training has weights, and no transitions to fix, tie or smooth in "
+                'part; call the weights "start"'
+            )
         estimator = Estimator(rules)
         if method.is_independent or stationary:
             bound = "transitions" if method.is_independent else "start"
@@ -150,11 +165,25 @@ class Trainer:
         )
         return Run(model, problem).advance(self._max_iter)
 
+    def _whereabouts(self, model: HMM, state: int) -> str:
+        path = decode(Evidence(model, self._sequences, self._pins), "viterbi", None, None)
+        at = np.flatnonzero(path == state)
+        for position in at[:_MOST_LOOKS].tolist():
+            if not model.emissions.is_missing(
+                value := self._sequences.window(position, position + 1)
+            ):
+                shown = f"is {value.tolist()[0]!r:.60}"
+                example = self._sequences.error(ObservationError, position, shown)
+                return f"a degenerate state holds {len(at)} of the observations: {example}"
+        return "a degenerate state holds no observation outright"
+
     def _result(self, run: Run, n_free: int) -> FitResult:
         degenerate, empty = (np.flatnonzero(mask).tolist() for mask in (run.collapsed, run.empty))
-        notes = list(self._adjustment.limits.notes) if self._adjustment else []
+        notes = list(self._adjustment.limits.notes.values()) if self._adjustment else []
         if run.drifted_at is not None:
             notes.append(f"adjusted steps drifted, so EM took over at iteration {run.drifted_at}")
+        if degenerate:
+            notes.append(self._whereabouts(run.model, degenerate[0]))
         settled = "converged" if run.has_settled else "iteration limit"
         return FitResult(
             model=run.model,
@@ -168,6 +197,17 @@ class Trainer:
             method=self._method.name,
             notes=tuple(notes),
         )
+
+
+def _unconstrained(template: Emissions, fitted: HMM) -> HMM:
+    """Zeros that a fit arrived at were free, except those of outcomes that never occur."""
+    values = {name: part.values for name, part in template.parameters().items()}
+    for name, (kind, found, _) in fitted.emissions.parameters().items():
+        if kind == "distribution" and name.endswith("probs"):
+            occurs = found.any(axis=0)
+            values[name] = np.broadcast_to(occurs / occurs.sum(), found.shape)
+    uniform = np.full((fitted.n_states,) * 2, 1 / fitted.n_states)
+    return HMM(uniform, template.with_values(values), uniform[0])
 
 
 def _require_irreducible(model: HMM, purpose: str) -> None:

@@ -19,7 +19,9 @@ def _unpinned_scores(source: Source) -> Floats:
         return source.data
     assert source.parameters is not None
     if source.kind != GAUSSIAN:
-        return source.parameters[_rows_of(source), : source.parameters.shape[1] // 2]
+        return source.parameters[:, : source.parameters.shape[1] // 2].take(
+            _rows_of(source), axis=0
+        )
     scores = np.zeros((len(source.parameters), len(source.data)))
     for column, parameters in zip(
         source.data.reshape(len(source.data), -1).T,
@@ -61,4 +63,4 @@ def statistics_of(source: Source, weights: Floats) -> Floats:
 def _rows_of(source: Source) -> Array:
     assert source.parameters is not None
     rows, last = source.data.astype(np.intp), len(source.parameters) - 1
-    return np.where((rows >= 0) & (rows < last), rows, last)
+    return np.minimum(rows.view(np.uintp), last).view(np.intp)  # a negative number wraps round

@@ -11,12 +11,11 @@ from hmmseg._backend.fallback.speculate import (
 )
 from hmmseg._backend.fallback.transition import sum_along
 from hmmseg._backend.pattern import Pattern
-from hmmseg._backend.protocol import Block, Counts, Gains, Logs, Outcome, finite, log
+from hmmseg._backend.protocol import Block, Counts, Gains, Logs, Outcome, finite, log, modes_of
 from hmmseg._types import Array, Floats, States
 
 _TOLERANCE = 1e-13  # between the logs of two rows that have met
 _LEAST_TRUSTED_LOG = -600  # far above all that underflow can take from a sum
-_TIE = 1e-12
 _CHUNK_TERMS = 1 << 18
 
 
@@ -58,8 +57,7 @@ class SumProduct:
         if posterior is not None:
             posterior[:] = probabilities
         if modes is not None:
-            top = probabilities.max(axis=1, keepdims=True)
-            modes[:] = (probabilities >= top - _TIE).argmax(axis=1)
+            modes[:] = modes_of(probabilities)
         if chosen is not None and confidence is not None:
             confidence[:] = probabilities[np.arange(len(chosen)), chosen]
         if gains is not None:

@@ -1,6 +1,6 @@
-"""Draw decoders side by side on a chain whose state 0 cannot move straight to state 2.
+"""Example 1, Figure 1: decoders side by side. State 0 cannot move straight to state 2.
 
-Usage: python examples/decoders.py picture.png
+Usage: python examples/example_1.py picture.png
 """
 
 import sys

@@ -1,0 +1,1 @@
+"""Choosing which states to look up, and decoding with the answers."""
