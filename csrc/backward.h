@@ -61,7 +61,7 @@ static bool write_outputs(run *r, const hmmseg_backward_output *output) {
                            output->log_posterior || output->posterior_weight != 0;
     if (wants_posterior && !find_posterior(r, r->work->beta, output->move_counts != NULL))
         return false;
-    if (output->log_posterior) write_logs(r, output);
+    if (output->log_posterior && !write_logs(r, output)) return false;
     if (output->posterior) write_table(r, r->work->posterior, output->posterior);
     if (output->mode.states) write_modes(r, output->mode);
     if (output->confidence) write_confidence(r, output->chosen, output->confidence);

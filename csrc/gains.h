@@ -52,9 +52,30 @@ static void write_log_of(const run *r, const double *plane, double *table) {
     write_table(r, r->work->outgoing, table);
 }
 
-/* On the wide route, after find_posterior. */
-static void write_logs(const run *r, const hmmseg_backward_output *output) {
+/* On the scaled route, tells whether each onward weight that the tile has or makes is exact. */
+static bool onward_is_in_range(const run *r) {
     const scratch *work = r->work;
+    const double *densities = factor_plane(r);
+    vec lowest = splat(1);
+    for (size_t k = 0; k < r->n_states; k++)
+        EACH_ITEM_VECTOR(r, i) {
+            size_t at = k * PITCH + i;
+            vec beta = load(work->beta + at), onward = load(work->onward + at);
+            vec made = pick(equal(beta, splat(0)), lowest, beta * load(densities + at));
+            lowest = vmin(lowest, pick(is_forbidden(load(work->scores + at)), lowest, made));
+            lowest = vmin(lowest, pick(equal(onward, splat(0)), lowest, onward));
+        }
+    return !any(less(lowest, splat(LEAST_TRUSTED)));
+}
+
+/* After find_posterior. False if out of range. */
+static bool write_logs(const run *r, const hmmseg_backward_output *output) {
+    const scratch *work = r->work;
+    if (!r->is_wide) {
+        fill_scores(r, work->scores);
+        if (!onward_is_in_range(r)) return false;
+        subtract_best_possible(r, work->beta);
+    }
     EACH_ITEM_VECTOR(r, i) {
         vec top = splat(-DBL_MAX), top_posterior = splat(DBL_MIN);
         for (size_t at = i; at < plane_size(r); at += PITCH) {
@@ -71,4 +92,5 @@ static void write_logs(const run *r, const hmmseg_backward_output *output) {
     write_table(r, work->scores, output->log_density);
     write_log_of(r, work->beta, output->log_beta);
     write_log_of(r, work->onward, output->log_onward);
+    return true;
 }

@@ -31,10 +31,7 @@ static int64_t sum_product(const hmmseg_chain *chain, const hmmseg_block *block,
     plan p;
     arena memory = arena_over(work);
     make_plan(&p, &memory, backward ? HMMSEG_FORWARD_BACKWARD : HMMSEG_FORWARD, chain, block);
-    for (size_t i = 0; i < p.n_runs; i++) {
-        p.runs[i].is_wide = backward && backward->log_posterior;
-        forward_run_of(&p, i, forward);
-    }
+    for (size_t i = 0; i < p.n_runs; i++) forward_run_of(&p, i, forward);
     if (backward && first_impossible(&p) == HMMSEG_POSSIBLE) smooth(&p, forward, backward);
     forward->log_likelihoods[block->n_stops] = 0;
     for (size_t i = 0; i < p.n_runs; i++) add_open_parts(&p.runs[i], forward->log_likelihoods);
