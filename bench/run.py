@@ -18,6 +18,7 @@ USES_ALL_CORES = {
     "fitting": False,
     "long_run": False,
     "scaling": True,
+    "command_line": True,
 }
 PACKAGES = ("hmmseg", "numpy", "hmmlearn", "dynamax", "jax", "deeptime", "librosa")
 

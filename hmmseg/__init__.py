@@ -1,127 +1,26 @@
 """Cut a sequence into hidden states with a hidden Markov model."""
 
-from hmmseg._backend.config import FallbackWarning, config, show_config
-from hmmseg.chains import Switching
-from hmmseg.decoding.best_paths import BestPaths
-from hmmseg.decoding.boundaries import Boundaries
-from hmmseg.decoding.compare import Comparison, compare, trade_off
-from hmmseg.decoding.decode import Labels
-from hmmseg.decoding.decoders import PMAP, Hybrid, KBlock, PosteriorViterbi, Viterbi
-from hmmseg.decoding.risks import Risks
-from hmmseg.decoding.segments import Segments
-from hmmseg.decoding.trade_off import TradeOff
-from hmmseg.emissions import (
-    Bernoulli,
-    Categorical,
-    Distributions,
-    Family,
-    Gamma,
-    Gaussian,
-    GaussianMixture,
-    Multinomial,
-    NegativeBinomial,
-    Poisson,
-    Precomputed,
-    Product,
-    StudentT,
-    VonMises,
-)
-from hmmseg.errors import ImpossibleObservationError, ObservationError
-from hmmseg.forecasting import Forecast
-from hmmseg.higher_order import HigherOrderHMM
-from hmmseg.hmm import HMM, load
-from hmmseg.infinite.assumptions import Assumptions, check_assumptions
-from hmmseg.infinite.asymptotic import AsymptoticRisks, asymptotic_mean, asymptotic_risks
-from hmmseg.infinite.barriers import Barrier, check_barrier, is_barrier
-from hmmseg.infinite.construction import BarrierSet, barrier_intervals, build_barriers
-from hmmseg.infinite.cycles import Cycles, error_cycles
-from hmmseg.infinite.estimates import Estimate
-from hmmseg.infinite.forgetting import Forgetting, forgetting
-from hmmseg.infinite.misclassification import Misclassification, misclassification
-from hmmseg.infinite.nodes import Nodes, find_nodes
-from hmmseg.infinite.scan import Barriers, cut_at_barriers, find_barriers, settled_path
-from hmmseg.revealing.inquiry import Inquiry, repair_viterbi
-from hmmseg.revealing.planning import BudgetCurve, budget_curve, intervene
-from hmmseg.streams.decoding import Stream
-from hmmseg.training.fit import fit
-from hmmseg.training.result import FitResult
-from hmmseg.training.selection import StateChoice, choose_states
-from hmmseg.training.table import CorrectionTable
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "HMM",
-    "PMAP",
-    "Assumptions",
-    "AsymptoticRisks",
-    "Barrier",
-    "BarrierSet",
-    "Barriers",
-    "Bernoulli",
-    "BestPaths",
-    "Boundaries",
-    "BudgetCurve",
-    "Categorical",
-    "Comparison",
-    "CorrectionTable",
-    "Cycles",
-    "Distributions",
-    "Estimate",
-    "FallbackWarning",
-    "Family",
-    "FitResult",
-    "Forecast",
-    "Forgetting",
-    "Gamma",
-    "Gaussian",
-    "GaussianMixture",
-    "HigherOrderHMM",
-    "Hybrid",
-    "ImpossibleObservationError",
-    "Inquiry",
-    "KBlock",
-    "Labels",
-    "Misclassification",
-    "Multinomial",
-    "NegativeBinomial",
-    "Nodes",
-    "ObservationError",
-    "Poisson",
-    "PosteriorViterbi",
-    "Precomputed",
-    "Product",
-    "Risks",
-    "Segments",
-    "StateChoice",
-    "Stream",
-    "StudentT",
-    "Switching",
-    "TradeOff",
-    "Viterbi",
-    "VonMises",
-    "asymptotic_mean",
-    "asymptotic_risks",
-    "barrier_intervals",
-    "budget_curve",
-    "build_barriers",
-    "check_assumptions",
-    "check_barrier",
-    "choose_states",
-    "compare",
-    "config",
-    "cut_at_barriers",
-    "error_cycles",
-    "find_barriers",
-    "find_nodes",
-    "fit",
-    "forgetting",
-    "intervene",
-    "is_barrier",
-    "load",
-    "misclassification",
-    "repair_viterbi",
-    "settled_path",
-    "show_config",
-    "trade_off",
-]
+if TYPE_CHECKING:
+    from hmmseg import plot as plot
+    from hmmseg._public import *  # noqa: F403
+else:
+    # Names are loaded on first use, so that the command line's help needs none of them.
+    def __getattr__(name):
+        if name.isidentifier() and name != "__main__" and find_spec(f"hmmseg.{name}"):
+            return import_module(f"hmmseg.{name}")
+        public = import_module("hmmseg._public")
+        globals().update(
+            {key: getattr(public, key) for key in public.__all__}, __all__=public.__all__
+        )
+        if name not in globals():
+            raise AttributeError(f"module 'hmmseg' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__():
+        return [*__getattr__("__all__"), "__version__", "plot"]

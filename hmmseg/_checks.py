@@ -114,6 +114,12 @@ def as_count(value: Any, name: str, least: int = 0, most: int = 2**62) -> int:
     return int(value)
 
 
+def as_size(value: Any, name: str, least: int, most: int = 2**62) -> int:
+    """The same, but 1e6 may stand for a million."""
+    is_whole = isinstance(value, float) and value.is_integer()
+    return as_count(int(value) if is_whole else value, name, least, most)
+
+
 def as_non_negative(value: Any, name: str) -> float:
     if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
         raise ValueError(f"{name} is {value!r}; give a finite number, 0 or more")

@@ -21,16 +21,28 @@ def check_writable(name: str) -> None:
         raise ValueError(f"cannot write {name!r}: its folder is read-only; choose another")
 
 
+def is_same_file(first: str, second: str) -> bool:
+    if os.path.exists(first) and os.path.exists(second):
+        return os.path.samefile(first, second)
+    return os.path.realpath(first) == os.path.realpath(second)
+
+
 @contextmanager
 def replace_whole(path: str | os.PathLike[str]) -> Iterator[TextIO]:
     """Yield a UTF-8 text file that takes the place of `path` only if the block succeeds."""
+    with draft_of(path) as draft, open(draft, "x", encoding="utf-8", newline="") as file:
+        yield file
+
+
+@contextmanager
+def draft_of(path: str | os.PathLike[str]) -> Iterator[str]:
+    """Yield the name of a file to write, which then takes the place of `path`."""
     target = os.path.realpath(path)
     if not os.path.isdir(os.path.dirname(target)):
         raise FileNotFoundError(f"cannot write {os.fspath(path)}: its folder does not exist")
     draft = f"{target}.{os.urandom(4).hex()}.part"
     try:
-        with open(draft, "x", encoding="utf-8", newline="") as file:
-            yield file
+        yield draft
         if os.path.exists(target):
             os.chmod(draft, os.stat(target).st_mode)
         os.replace(draft, target)

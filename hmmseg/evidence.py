@@ -50,7 +50,9 @@ class Evidence:
             "or the zeros in start, transitions and emissions",
         )
 
-    def read_path(self, path: Any, name: str, n_values: int | None = None) -> States:
+    def read_path(
+        self, path: Any, name: str, n_values: int | None = None, least: int = 0
+    ) -> States:
         """Check one state for each observation, given in the form of the data."""
         most, sizes = (n_values or self.model.n_states) - 1, self.sequences.lengths()
         is_nested = self.sequences.is_list and isinstance(path, list | tuple)
@@ -60,7 +62,7 @@ class Evidence:
             parts = [(path, name, self.length)]
         arrays: list[Array] = []
         for part, label, size in parts:
-            arrays.append(as_whole_numbers(part, label, 0, most))
+            arrays.append(as_whole_numbers(part, label, least, most))
             if len(arrays[-1]) != size:
                 raise ValueError(
                     f"{label} has {len(arrays[-1])} states; give {size}, one for each observation"
@@ -91,8 +93,8 @@ def observe(
 
 def one_sequence(model: Model, x: Any) -> Evidence:
     evidence = observe(model, x, None)
-    if evidence.sequences.is_list:
-        raise ValueError("x is a list of sequences; give one at a time")
+    if evidence.sequences.is_list or len(evidence.sequences.ends) > 1:
+        raise ValueError("x holds several sequences; give one at a time")
     return evidence
 
 

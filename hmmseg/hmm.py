@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from hmmseg import inference, model_file, sampling
 from hmmseg._checks import as_count, as_generator, as_non_negative
+from hmmseg._display import describe
 from hmmseg._types import Array, Floats, Seed, States
 from hmmseg.decoding.best_paths import best_paths
 from hmmseg.decoding.boundaries import find_boundaries
@@ -55,6 +56,12 @@ class HMM(Model):
     >>> model.decode([0.2, -0.4, 1.6, 0.1, 3.3, 2.8])
     array([0, 0, 0, 0, 1, 1], dtype=int32)
     """
+
+    def __str__(self) -> str:
+        return describe(self)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
 
     def sample(
         self, n: int | None = None, rng: Seed = None, *, lengths: ArrayLike | None = None

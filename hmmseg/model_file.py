@@ -21,6 +21,12 @@ _DEEPEST = 32
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
+    text = as_text(model)
+    with replace_whole(path) as file:
+        file.write(text)
+
+
+def as_text(model: Model) -> str:
     document = {
         "format": FORMAT,
         "version": VERSION,
@@ -31,8 +37,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     text = _as_json(document, "") + "\n"
     if len(text) > _MOST_BYTES:
         raise ValueError("the model file would be over 2 GiB; pickle the model")
-    with replace_whole(path) as file:
-        file.write(text)
+    return text
 
 
 def read_arguments(path: str | os.PathLike[str]) -> dict[str, Any]:

@@ -19,6 +19,17 @@ _EXCERPT_STRETCHES = 32
 TEXT_KINDS = "SUT"
 
 
+class Joined:
+    """Sequences laid end to end that carry their own lengths, and so may stand for `x`."""
+
+    values: Array
+    lengths: Ints
+
+    def fit_options(self) -> dict[str, Any]:
+        """Return what they know of their family."""
+        return {}
+
+
 class Sequences:
     """One or more sequences. Large arrays are neither copied nor converted as a whole.
 
@@ -132,6 +143,8 @@ def read_sequences(
     conform: Callable[[Array, str], Array],
 ) -> Sequences:
     """Take `x` as one array, or as a list of them unless its items pass `is_observation`."""
+    if isinstance(x, Joined):
+        x, lengths = x.values, x.lengths if lengths is None else lengths
     if not isinstance(x, list | tuple) or not x or _is_one_sequence(x, is_observation):
         return Sequences([conform(as_array(x, "x"), "x")], lengths, False)
     names = (f"x[{i}]" for i in range(len(x)))

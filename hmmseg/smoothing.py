@@ -1,8 +1,9 @@
 """The posterior chain in logs, for any window of the data, in bounded memory."""
 
 from bisect import bisect_left, bisect_right
+from collections import deque
 from collections.abc import Callable, Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -32,7 +33,7 @@ class Smoothed:
             self.edges = block_edges(evidence.length, self._chain.n_slots, step_bytes)
             self._seams = Seams(self._chain, feed or evidence, SMOOTHING, self.edges)
             self.parts = Sweep(self._seams, self._visit).run()
-        self._recent: Callable[[int], Logs] = lru_cache(maxsize=3)(self._redo)
+        self._recent: deque[tuple[int, Logs]] = deque(maxlen=3)
 
     def spans(self) -> Iterator[tuple[int, int]]:
         return pairwise(self.edges)
@@ -42,7 +43,7 @@ class Smoothed:
             return Logs(*(table[start:stop] for table in self._kept))
         edges = self.edges
         pieces = [
-            [table[max(start - edges[i], 0) : stop - edges[i]] for table in self._recent(i)]
+            [table[max(start - edges[i], 0) : stop - edges[i]] for table in self._logs_of(i)]
             for i in range(bisect_right(edges, start) - 1, bisect_left(edges, stop))
         ]
         return Logs(
@@ -74,10 +75,14 @@ class Smoothed:
         outcome = self._chain.forward_backward(block, logs=logs)
         return outcome, outcome.log_likelihoods
 
-    def _redo(self, index: int) -> Logs:
+    def _logs_of(self, index: int) -> Logs:
+        for number, logs in self._recent.copy():
+            if number == index:
+                return logs
         block = self._seams.block(index)
         logs = self._room_for(block)
         self._chain.forward_backward(block, logs=logs)
+        self._recent.append((index, logs))
         return logs
 
     def _room_for(self, block: Block) -> Logs:

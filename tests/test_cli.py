@@ -65,7 +65,6 @@ def test_table(capsys):
     [
         ("segment absent.csv --states 2", "absent.csv: No such file"),
         ("segment t.csv --states 2", "choose with --columns"),
-        ("segment t.csv --states 0", "--states is 0"),
         ("segment t.csv --states 2 --output t.csv", "would overwrite"),
         ("segment t.csv --states 2 --output o.csv --save-model o.csv", "would overwrite"),
         ("segment t.csv --states 2 --output o.xls", "end its name"),

@@ -10,9 +10,11 @@ from pathlib import Path
 import pytest
 
 import hmmseg
+from hmmseg.cli import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+GALLERY = (ROOT / "docs/gallery.md").read_text("utf-8").split("\n## ")[1:]
 MODULES = [
     module.name
     for module in pkgutil.walk_packages(hmmseg.__path__, "hmmseg.")
@@ -41,3 +43,20 @@ def test_the_chapter_can_be_made(tmp_path, monkeypatch, capsys):
     runpy.run_path(str(ROOT / "examples/chapter.py"))
     assert [path.read_bytes()[:4] for path in tmp_path.iterdir()] == [b"\x89PNG"] * 5
     assert re.findall(r"Table (\d)", capsys.readouterr().out) == list("1234")
+
+
+@pytest.mark.parametrize("section", GALLERY, ids=lambda section: section.partition("\n")[0])
+def test_gallery(section, data_folder, tmp_path, monkeypatch, capsys):
+    """What a section quotes after its picture must be in the output of its command."""
+    monkeypatch.chdir(tmp_path)
+    for file in [*data_folder.glob("*/*"), ROOT / "docs/gallery/chromatin.json"]:
+        (tmp_path / file.name).symlink_to(file)
+    _, *arguments = re.search(r"```sh\n(.*)", section)[1].split()
+    assert main(arguments) == 0
+    output, quoted = (
+        "".join(capsys.readouterr()),
+        re.findall("`([^`-][^`]*)`", section.split("png)")[1].split("To fit")[0]),
+    )
+    assert quoted
+    assert [text for text in quoted if text not in output] == []
+    assert (tmp_path / arguments[-1]).stat().st_size > 10_000

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import hmmseg as hs
+from hmmseg.infinite.long_run import LongRun
 
 # For Example 1 and then Example 3: the value, and the tolerance at n = 1e7.
 LONG_RUN = {
@@ -221,3 +222,27 @@ def test_a_saved_table_applies_to_any_sequence(model, tmp_path):
 def test_bad_requests(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("seed", [6, 7, 9])
+def test_rare_long_cycles_do_not_shrink_a_standard_error(seed):
+    model = sticky(hs.Gaussian([0, 1], 1), 1 - 1e-5)
+    found = hs.asymptotic_mean(model, lambda x, y, v: y[:, 0] == 0, rng=seed)
+    assert (found.method, found.stderr) == ("replicates", pytest.approx(0.06, rel=0.15))
+
+
+def test_few_errors_are_warned_of():
+    with pytest.warns(RuntimeWarning, match="few errors"):
+        assert hs.error_cycles(sticky(hs.Gaussian([0, 1], 1), 1 - 1e-5), rng=2).regeneration is None
+
+
+def test_a_slow_mode_behind_a_fast_one_widens_the_margin():
+    moves = np.kron([[1 - 1e-4, 1e-4], [3e-4, 1 - 3e-4]], [[0.7, 0.3], [0.3, 0.7]])
+    model = hs.HMM(moves, hs.Gaussian([0, 10, 0.01, 10.01], 1))
+    assert LongRun(model, "pmap", 0).margin > 1000
+
+
+def test_an_angle_is_the_same_a_turn_later(tmp_path):
+    hs.misclassification(MODELS["von-mises"], n=50_000).save(tmp_path / "table.json")
+    found = hs.Misclassification.load(tmp_path / "table.json").probability([-1.5, 2 * np.pi - 1.5])
+    assert found[0] == pytest.approx(found[1])

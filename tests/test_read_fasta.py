@@ -25,8 +25,8 @@ def test_ways_to_save_one_file(tmp_path, name, content):
     assert data.values.tobytes() == b"ACGTNNAGGC"
     assert data.lengths.tolist() == [7, 0, 3]
     assert (data.names, data.columns, data.positions) == (("chr1", "empty", "chr2"), (), None)
-    assert data.locate(6) == "record chr1, base 7"
-    assert data.locate(7) == "record chr2, base 1"
+    assert data.locate(6).endswith("record chr1, base 7")
+    assert data.locate(7).endswith("record chr2, base 1")
 
 
 def test_names_are_kept_and_repeats_noted(tmp_path):

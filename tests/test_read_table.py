@@ -26,7 +26,7 @@ def test_clean_table(load):
     assert data.values.dtype == np.float64
     assert data.lengths.tolist() == [3]
     assert (data.names, data.columns, data.position_name) == (("river",), ("flow",), "year")
-    assert data.locate(2) == "data row 3"
+    assert data.locate(2).endswith("data row 3")
     assert "1 missing value" in data.notes[-1]
 
 
@@ -131,7 +131,6 @@ def test_values(load, text, options, expected):
         ("v\n1\n1_0\n", {}, "data row 2.*'1_0'"),
         ("v\nNA\n", {}, "only missing"),
         ("k,v\na,1\n,2\n", {"by": "k"}, "data row 2.*--by"),
-        ("13 14 8 10\n", {}, "single line of 4 cells"),
         (">chr1\nACGT\n", {}, "looks like FASTA"),
         ("d\xe9bit\n1\n".encode("cp1252"), {}, "--encoding"),
         (CLEAN.encode("utf-16-le"), {}, "--encoding"),
@@ -149,7 +148,7 @@ def test_groups_keep_first_appearance_and_file_order(load):
     assert data.lengths.tolist() == [2, 2, 1]
     assert_array_equal(data.values, [1, 3, 2, NAN, 4])
     assert data.positions.tolist() == ["05", "04", "1", "2", "1"]
-    assert data.locate(1) == "data row 3"
+    assert data.locate(1).endswith("data row 3")
     assert "backward 1 time, first at data row 3" in data.notes[-1]
 
 

@@ -137,3 +137,13 @@ def test_repair_lowers_the_error_rate_of_long_data():
     assert np.mean(hs.repair_viterbi(model, x, 0.2).path != truth) < np.mean(
         model.decode(x) != truth
     )
+
+
+def test_positions_known_only_in_part_stay_open_and_the_data_are_copied():
+    model = example_1()
+    x, truth = model.sample(300, 0)
+    revealed, copy = {at: {state, (state + 1) % 3} for at, state in enumerate(truth)}, x.copy()
+    inquiry = hs.Inquiry(model, copy, revealed=revealed)
+    copy[:] = 0
+    assert len(inquiry.shortlist(999)) == 300
+    assert_fresh(inquiry.run(truth, 3), model, x)

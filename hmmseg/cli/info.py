@@ -1,4 +1,9 @@
-"""Show the version, the backend, the instruction set and the threads in use."""
+"""Show the version, backend, instruction set and threads in use, or else a saved model.
+
+examples:
+  hmmseg info
+  hmmseg info quakes.json
+"""
 
 import argparse
 import platform
@@ -9,10 +14,13 @@ import hmmseg
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """This command takes none."""
+    parser.add_argument("model", nargs="?", metavar="FILE", help="a saved model")
 
 
 def run(options: argparse.Namespace) -> None:
+    if options.model is not None:
+        print(hmmseg.load(options.model))
+        return
     print(
         f"hmmseg {hmmseg.__version__}, NumPy {np.__version__}, Python {platform.python_version()}"
     )

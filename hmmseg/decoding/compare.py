@@ -80,7 +80,7 @@ def compare(
     decoders : iterable or mapping
         A mapping names them.
     truth : array_like, optional
-        The true states, or for a `Labels` decoder the true labels.
+        The true states, or for a `Labels` decoder the true labels; -1 where unknown.
     loss : array_like, shape (K, K), optional
         For each path's `error_rate`.
     """
@@ -93,7 +93,7 @@ def compare(
     smoothed, decodings = Smoothed(evidence, SHARED_BYTES), {}
     for name, rule in rules.items():
         request, states = request_for(evidence, rule), np.empty(evidence.length, np.int32)
-        known = None if truth is None else evidence.read_path(truth, "truth", request.n_labels)
+        known = None if truth is None else evidence.read_path(truth, "truth", request.n_labels, -1)
         request.smoothed = smoothed
         rule._decode(request, states)
         path = states if request.labels is None else request.labels[states]
@@ -101,7 +101,9 @@ def compare(
             evidence.sequences.answer(path),
             find_risks(smoothed, states, losses, 2, False)[0],
             len(segment_edges(path, evidence.stops)) - 1,
-            None if known is None else np.count_nonzero(path == known) / max(len(path), 1),
+            None
+            if known is None
+            else np.count_nonzero(path == known) / max(int((known >= 0).sum()), 1),
         )
     return Comparison(decodings)
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from hmmseg._checks import as_whole_numbers, read_only
 from hmmseg._types import Array, States
-from hmmseg.decoding.decoders import PMAP, Decoder, KBlock, PosteriorViterbi, Viterbi
+from hmmseg.decoding.decoders import PMAP, Decoder, Hybrid, KBlock, PosteriorViterbi, Viterbi
 from hmmseg.decoding.objective import Objective
 from hmmseg.decoding.paths import path_dtypes
 from hmmseg.decoding.request import Request
@@ -22,7 +22,12 @@ _NAMED = {
     "hybrid": AutoHybrid(),
 }
 _BLOCKS = {"kblock": True, "kblock-sum": False}
-NAMES = (*_NAMED, *(f"{name}:K" for name in _BLOCKS))
+_WEIGHTED = {"hybrid": True, "hybrid-sum": False}
+NAMES = (
+    *_NAMED,
+    *(f"{name}:K" for name in _BLOCKS),
+    *(f"{name}:C1,C2,C3,C4" for name in _WEIGHTED),
+)
 _CHUNK = 1 << 20
 
 
@@ -70,14 +75,18 @@ def as_decoder(decoder: Decoder | str) -> Decoder:
     name, colon, size = decoder.lower().partition(":") if isinstance(decoder, str) else ("",) * 3
     if name in _NAMED and not colon:
         return _NAMED[name]
-    if name in _BLOCKS:
+    if name in _BLOCKS or name in _WEIGHTED:
         try:
-            k = float(size)
+            numbers = [float(part) for part in size.split(",")]
         except ValueError:
-            raise ValueError(
-                f"decoder is {decoder!r:.60}; give a number, as in '{name}:3'"
-            ) from None
-        return KBlock(k, _BLOCKS[name])
+            numbers = []
+        if name in _BLOCKS and len(numbers) == 1:
+            return KBlock(numbers[0], _BLOCKS[name])
+        if name in _WEIGHTED and 1 <= len(numbers) <= 4:
+            marginal, path, prior_marginal, prior_path = [*numbers, 0, 0, 0][:4]
+            return Hybrid(marginal, path, prior_marginal, prior_path, _WEIGHTED[name])
+        mend = "a number, as in '{}:3'" if name in _BLOCKS else "up to four weights, as in '{}:1,5'"
+        raise ValueError(f"decoder is {decoder!r:.60}; give {mend.format(name)}")
     raise ValueError(
         f"decoder is {decoder!r:.60}; choose from {', '.join(map(repr, NAMES))}, "
         "or give a decoder such as Hybrid(marginal=1, path=1)"

@@ -1,6 +1,7 @@
 """Runs of one state."""
 
 from dataclasses import dataclass
+from importlib import import_module
 from itertools import pairwise
 from typing import Any
 
@@ -41,6 +42,10 @@ class Segments:
 
     def __len__(self) -> int:
         return len(self.start)
+
+    def to_pandas(self) -> Any:
+        """Return a DataFrame with one row for each segment."""
+        return import_module("pandas").DataFrame(vars(self))
 
     def __repr__(self) -> str:
         shown = range(len(self)) if len(self) <= 20 else [*range(10), -1, *range(len(self))[-10:]]

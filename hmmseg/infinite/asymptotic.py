@@ -18,7 +18,7 @@ from hmmseg.emissions import Categorical, Emissions, Gaussian
 from hmmseg.evidence import Evidence
 from hmmseg.infinite.estimates import Estimate, Ratio
 from hmmseg.infinite.long_run import Decoded, LongRun
-from hmmseg.infinite.regeneration import find_regeneration, stderr_of
+from hmmseg.infinite.regeneration import are_telling, find_regeneration, stderr_of
 from hmmseg.model import Model
 from hmmseg.sequences import Sequences
 
@@ -52,7 +52,7 @@ prior_log_path, block_error, log_block
     class_probs
         For a categorical family, the law of the symbols that are decoded as each state.
     class_means, class_variances
-        For any other, the moments of those observations.
+        For any other, the moments of those observations; angles count as numbers from -pi to pi.
     n : int
         The positions measured.
     has_forgotten : bool
@@ -137,7 +137,9 @@ def asymptotic_risks(
         assert isinstance(counter.emissions, Gaussian)
         offsets = found["class_means"].value - counter.emissions.means
         found["class_variances"] = Estimate(squares.value - offsets**2, squares.stderr)
-    path_error = Estimate(float(found["log_path"].value > 1e-14), 0.0)
+    path_error = Estimate(float(found["log_path"].value > 1e-12), 0.0)
+    if not path_error.value and found["log_marginal"].value > 1e-12:
+        path_error = Estimate(np.nan, np.nan)  # the doubt does not grow, so no rate shows its limit
     return AsymptoticRisks(
         path_error=path_error, n=total, has_forgotten=long_run.has_forgotten, **found
     )
@@ -166,6 +168,8 @@ def asymptotic_mean(
     >>> round(switches.value, 2)
     0.08
     """
+    if not callable(function):
+        raise ValueError(f"function is {function!r:.60}; give a function of x, states and path")
     window = as_count(window, "window", 1, _WIDEST)
     long_run = LongRun(model, decoder, rng, window)
 
@@ -178,6 +182,8 @@ def asymptotic_mean(
                 f"function returned shape {values.shape} for {count} windows; return one entry "
                 "for each"
             )
+        if np.isnan(values).any():
+            raise ValueError("function returned NaN; return a number for every window")
         return values
 
     def measure(run: Decoded) -> list[Sums]:
@@ -226,7 +232,11 @@ def _by_cycles(
     if (regeneration := find_regeneration(long_run, length // 32)) is None:
         return found
     [cycles] = long_run.stretches(1, length, lambda run: regeneration._cycles(run, terms(run)))
-    return Estimate(found.value, stderr_of(*cycles, n), "regeneration")
+    if not are_telling(*cycles, length, length):
+        return found
+    stderr = stderr_of(*cycles, n)
+    # What is too rare for this one run to show may still show among the replicates.
+    return Estimate(found.value, stderr, "regeneration") if 1.3 * stderr > found.stderr else found
 
 
 def _risk_sums(run: Decoded, middle: slice, loss: Floats | None, k: float, width: int) -> Sums:

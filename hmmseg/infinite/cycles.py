@@ -1,13 +1,14 @@
 """Independent cycles of a decoder's errors, and the large deviations that they imply."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmmseg._checks import as_count
+from hmmseg._checks import as_count, as_size
 from hmmseg._types import Array, Floats, Ints, Seed
 from hmmseg.decoding.decoders import Decoder
 from hmmseg.infinite.asymptotic import losses_of
@@ -15,6 +16,7 @@ from hmmseg.infinite.estimates import Estimate
 from hmmseg.infinite.long_run import Decoded, LongRun, as_length
 from hmmseg.infinite.regeneration import (
     Regeneration,
+    are_telling,
     find_regeneration,
     stderr_of,
 )
@@ -72,7 +74,7 @@ class Cycles:
         """
         from scipy.special import ndtr
 
-        n = as_count(n, "n", 1)
+        n = as_size(n, "n", 1)
         if (self.losses == np.floor(self.losses)).all():
             error_rate = (np.floor(_as_rate(error_rate) * n + 1e-9) + 0.5) / n
         rate, tilt, variance = self._tilted(error_rate)
@@ -129,7 +131,7 @@ class Cycles:
     def _warn(self, error_rate: float) -> None:
         warnings.warn(
             f"few simulated cycles come near an error rate of {error_rate:.4g}, so this is "
-            "unreliable; simulate more, with a larger n in error_cycles",
+            "unreliable; unless that rate is impossible, give error_cycles a larger n",
             RuntimeWarning,
             stacklevel=4,
         )
@@ -149,19 +151,28 @@ def error_cycles(
     """
     n, long_run = as_count(as_length(n), "n", 1, _MOST_POSITIONS), LongRun(model, decoder, rng)
     matrix, length = long_run.state_loss(loss), min(n, long_run.longest_stretch)
-    if (regeneration := find_regeneration(long_run, length)) is None:
-        length = min(4 * long_run.margin, long_run.split(n)[1])
 
-    def measure(run: Decoded) -> tuple[Array, Array]:
-        losses = losses_of(run, matrix)
-        if regeneration:
-            return regeneration._cycles(run, losses)
-        sums = np.array([losses[middle].sum() for middle in run.middles])
-        return np.full(len(sums), length), sums
+    def cut(length: int, measure: Callable[[Decoded], tuple[Array, Array]]) -> list[Array]:
+        parts = zip(*long_run.stretches(-(-n // length), length, measure), strict=True)
+        return list(map(np.concatenate, parts))
 
-    parts = zip(*long_run.stretches(-(-n // length), length, measure), strict=True)
-    lengths, losses = map(np.concatenate, parts)
-    return Cycles(regeneration, lengths, losses)
+    def whole(run: Decoded) -> tuple[Array, Array]:
+        sums = [losses_of(run, matrix, middle).sum() for middle in run.middles]
+        return np.array([at.stop - at.start for at in run.middles]), np.array(sums)
+
+    if regeneration := find_regeneration(long_run, length):
+        lengths, losses = cut(length, lambda run: regeneration._cycles(run, losses_of(run, matrix)))
+        if are_telling(lengths, losses, length, n):
+            return Cycles(regeneration, lengths, losses)
+    lengths, losses = cut(min(4 * long_run.margin, long_run.split(n)[1]), whole)
+    if 0 < np.count_nonzero(losses) < _FEW_CYCLES or not long_run.has_forgotten:
+        warnings.warn(
+            "the simulation saw few errors, or the decoder does not forget within it, so the "
+            "cycles are unreliable; give a larger n",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return Cycles(None, lengths, losses)
 
 
 def _as_rate(error_rate: float) -> float:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from hmmseg._checks import as_count, as_generator, as_non_negative
+from hmmseg._checks import as_generator, as_non_negative, as_size
 from hmmseg._types import Floats, States
 from hmmseg.decoding.decode import as_decoder, request_for
 from hmmseg.decoding.decoders import Decoder, Viterbi, as_loss
@@ -24,7 +24,7 @@ from hmmseg.sequences import Sequences
 Result = TypeVar("Result")
 
 MOST_POSITIONS = 10**11
-_MOST_STATES = 2048
+_MOST_STATES, _MOST_SPECTRAL = 2048, 512
 _LEAST_STRETCHES = 64
 _TASK_SIZE = 1 << 17  # positions simulated in one call
 _AT_ONCE = 32
@@ -160,8 +160,18 @@ class LongRun:
     def _stretch_for(self, n: int | None, precision: float) -> int:
         if not as_non_negative(precision, "precision"):
             raise ValueError("precision is 0; give the standard error that you want")
-        length = max(self.longest_stretch // 16, 16 * self.margin)
+        length = max(min(longest_replicate(self.model), _TASK_SIZE) // 8, 2 * self.margin)
         return length if n is None else min(length, self.split(as_length(n))[1])
+
+    @cached_property
+    def _pace(self) -> float:
+        """How fast the chain's slowest mode decays or, if it is large, how often it switches."""
+        pattern, moves = self.model._chain.pattern, self.model._chain.values[0]
+        if self.model.n_states > _MOST_SPECTRAL:
+            flows = self.model.start[pattern.sources] * moves
+            return 2 * float(flows[pattern.sources != pattern.targets].sum())
+        gaps = np.sort(np.abs(1 - np.linalg.eigvals(pattern.matrix(moves, 0))))
+        return float(gaps[1:].min(initial=1))
 
     def _forgets_within(self, reach: int) -> bool:
         """Tell whether data beyond `reach` change what is decoded at a position."""
@@ -175,19 +185,13 @@ class LongRun:
             return bool((paths == near_paths).all() and np.abs(risks - near_risks).max() < 0.01)
 
         # A chain that seldom moves may look forgetful merely because nothing happened.
-        pattern, moves = self.model._chain.pattern, self.model._chain.values[0]
-        switches = (self.model.start[pattern.sources] * moves)[pattern.sources != pattern.targets]
-        is_eventful = _PROBES * reach * switches.sum() >= 4 or not switches.any()
-        if not is_eventful and 2 * reach < _LONGEST_MARGIN:
+        if _PROBES * reach * self._pace < 8 and 2 * reach < _LONGEST_MARGIN:
             return False
         return all(self.stretches(_PROBES, 4 * reach, is_unchanged))
 
 
 def as_length(n: Any) -> int:
-    """Take 1e6 for a million."""
-    if isinstance(n, float) and n.is_integer():
-        n = int(n)
-    return 1_000_000 if n is None else as_count(n, "n", _LEAST_STRETCHES, MOST_POSITIONS)
+    return 1_000_000 if n is None else as_size(n, "n", _LEAST_STRETCHES, MOST_POSITIONS)
 
 
 def _at_centres(run: Decoded) -> tuple[States, Floats]:

@@ -19,6 +19,7 @@ from hmmseg.evidence import check_values
 from hmmseg.inference import error_probabilities
 from hmmseg.infinite.long_run import Decoded, LongRun, as_length
 from hmmseg.model import Model
+from hmmseg.parameters import wrapped
 from hmmseg.sequences import Sequences, as_array, read_sequences
 
 FORMAT = "hmmseg misclassification"
@@ -47,6 +48,7 @@ class Misclassification:
     errors: Floats
     _reader: Emissions
     _is_discrete: bool
+    _angles: tuple[int, ...]  # the columns that hold them
 
     def __repr__(self) -> str:
         return (
@@ -105,6 +107,7 @@ class Misclassification:
             "discrete": self._is_discrete,
             "alphabet": alphabet,
         }
+        document |= {"angles": self._angles}
         document |= {"edges": [edges.tolist() for edges in self.edges], "cells": seen.tolist()}
         document |= {
             name: getattr(self, name).ravel()[seen].tolist() for name in ("counts", "errors")
@@ -124,7 +127,8 @@ class Misclassification:
             if not (counts.any() and ((errors >= 0) & (errors <= counts)).all()):
                 raise ValueError("its counts are out of range")
             reader = _reader_for(edges, document["alphabet"])
-            return cls(k, edges, counts, errors, reader, bool(document["discrete"]))
+            angles = tuple(as_count(c, "angles", 0, len(edges) - 1) for c in document["angles"])
+            return cls(k, edges, counts, errors, reader, bool(document["discrete"]), angles)
 
     def _sequence(self, x: Any, name: str) -> Sequences:
         sequences = Sequences([self._reader.conform(as_array(x, name), name)], None, False)
@@ -137,7 +141,11 @@ class Misclassification:
         return sequences
 
     def _rows(self, sequences: Sequences, start: int, stop: int) -> Floats:
-        return as_rows(self._reader.numbers(sequences.window(start, stop)))
+        rows = np.array(as_rows(self._reader.numbers(sequences.window(start, stop))))
+        rows[:, self._angles] = wrapped(rows[:, self._angles])
+        if self._is_discrete:
+            rows[(rows != np.floor(rows)) | ((rows < 0) & (self.edges[0][0] > -1))] = np.nan
+        return rows
 
     @cached_property
     def _chances(self) -> Floats:
@@ -199,7 +207,9 @@ def misclassification(
         np.add.at(counts.ravel(), cells, 1)
         np.add.at(errors.ravel(), cells, np.clip(risks, 0, 1))
     reader = _reader_for(edges, alphabet)
-    return Misclassification(k, edges, counts, errors, reader, emissions.is_discrete)
+    names = [name for name, part in emissions.parameters().items() if part.kind == "angle"]
+    angles = tuple(c for name in names for c in range(len(edges))[emissions.columns_of(name)])
+    return Misclassification(k, edges, counts, errors, reader, emissions.is_discrete, angles)
 
 
 def _edges(values: Array, most: int, is_discrete: bool) -> Floats:

@@ -15,6 +15,7 @@ from hmmseg.model import Model
 
 _HIGHEST_ORDER = 4
 _PILOT_LENGTH = 1 << 15
+_LEAST_TELLING = 20
 _LEAST_CYCLES = 32  # in a stretch; with fewer, those that its ends cut off would matter
 
 
@@ -78,6 +79,17 @@ def find_regeneration(long_run: LongRun, length: int) -> Regeneration | None:
         1, min(_PILOT_LENGTH, long_run.longest_stretch), most_frequent
     )
     return found if rate * length >= _LEAST_CYCLES else None
+
+
+def are_telling(lengths: Array, sums: Floats, length: int, total: int) -> bool:
+    """Tell whether the cycles in stretches of `length` show the variance of `total` positions.
+
+    They do not if the long ones were cut off by the ends, or if a few make all the variance.
+    """
+    if lengths.sum() < 0.9 * total or _LEAST_CYCLES * lengths.max() > 2 * length:
+        return False
+    squares = (sums - lengths * (sums.sum() / lengths.sum())) ** 2
+    return bool(squares.any() and squares.sum() ** 2 >= _LEAST_TELLING * (squares @ squares))
 
 
 def stderr_of(lengths: Array, sums: Floats, n: int) -> float:

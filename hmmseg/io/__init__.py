@@ -1,7 +1,7 @@
-"""Reading FASTA files and tables, and writing segments."""
+"""Reading users' files, and writing results with their names and coordinates."""
 
 from hmmseg.io._dataset import Dataset
 from hmmseg.io._read import read
-from hmmseg.io._write import check_output, write_segments
+from hmmseg.io._write import write_positions, write_segments
 
-__all__ = ["Dataset", "check_output", "read", "write_segments"]
+__all__ = ["Dataset", "read", "write_positions", "write_segments"]

@@ -5,21 +5,21 @@ import io
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any, TextIO
+from typing import Any
 
 import duckdb
 from numpy.typing import NDArray
 
-from hmmseg.io._layout import Layout, find_layout
+from hmmseg.io._dataset import Options
+from hmmseg.io._layout import Layout, bedgraph_layout, find_layout
 from hmmseg.io._numbers import literal
-from hmmseg.io._text import counted, open_text, shown
+from hmmseg.io._text import counted, open_text, shown, whole_lines
 
 _HEAD_LINES = 500
-_CHUNK = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -52,23 +52,8 @@ class Cells:
 
 
 @contextmanager
-def load_cells(
-    path: str,
-    sep: str | None,
-    decimal: str | None,
-    skip_rows: int | None,
-    encoding: str | None,
-    wanted: Sequence[str],
-) -> Iterator[Cells]:
-    # DuckDB reads a copy. It would take the user's path for a glob or a URL, and it knows few
-    # encodings and no mixed line ends.
+def load_cells(path: str, kind: str, options: Options) -> Iterator[Cells]:
     with tempfile.TemporaryDirectory(prefix="hmmseg-") as folder:
-        copy = os.path.join(folder, "rows")
-        with open_text(path, encoding) as file:
-            head = list(islice(file, skip_rows or 0, (skip_rows or 0) + _HEAD_LINES))
-            layout = find_layout(head, skip_rows, sep, decimal, wanted)
-            start = io.StringIO("".join(head[layout.lines_above - (skip_rows or 0) :]))
-            empty, trailing = _copy_rows(chain(_chunks(start), _chunks(file)), copy, layout.sep)
         settings: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
@@ -76,21 +61,52 @@ def load_cells(
         }
         with duckdb.connect(config=settings) as connection:
             connection.execute("SET enable_progress_bar = false")
-            _create_table(connection, copy, layout)
-            notes = list(layout.notes)
-            if empty and len(layout.names) == 1:
-                notes.append(f"took {counted(empty, 'empty line')} in the column as missing")
-            elif empty:
-                notes.append(f"skipped {counted(empty, 'empty row')}")
-            if trailing:
-                notes.append(f"skipped {counted(trailing, 'empty row')} at the end")
-            yield Cells(connection, layout, tuple(notes))
+            if kind == "Parquet":
+                yield _load_parquet(connection, path)
+            else:
+                yield _load_text(connection, path, os.path.join(folder, "rows"), kind, options)
 
 
-def _chunks(file: TextIO) -> Iterator[str]:
-    """Yield runs of whole lines, each line with its line end."""
-    while chunk := file.read(_CHUNK) + file.readline():
-        yield chunk if chunk.endswith("\n") else chunk + "\n"
+def _load_text(
+    connection: duckdb.DuckDBPyConnection, path: str, copy: str, kind: str, options: Options
+) -> Cells:
+    # DuckDB reads a copy, since it knows few encodings and no mixed line ends.
+    skip, named = options.skip_rows or 0, (options.by, options.position, options.labels)
+    wanted = [name for name in (*(options.columns or ()), *named) if name is not None]
+    with open_text(path, options.encoding) as file:
+        head = list(islice(file, skip, skip + _HEAD_LINES))
+        if kind == "bedGraph":
+            layout = bedgraph_layout(head)
+        else:
+            layout = find_layout(head, options.skip_rows, options.sep, options.decimal, wanted)
+        start = io.StringIO("\n".join(layout.items) or "".join(head[layout.lines_above - skip :]))
+        empty, trailing = _copy_rows(chain(whole_lines(start), whole_lines(file)), copy, layout.sep)
+    _create_table(connection, copy, layout)
+    notes = list(layout.notes)
+    if empty and len(layout.names) == 1:
+        notes.append(f"took {counted(empty, 'empty line')} in the column as missing")
+    elif empty:
+        notes.append(f"skipped {counted(empty, 'empty row')}")
+    if trailing:
+        notes.append(f"skipped {counted(trailing, 'empty row')} at the end")
+    return Cells(connection, layout, tuple(notes))
+
+
+def _load_parquet(connection: duckdb.DuckDBPyConnection, path: str) -> Cells:
+    with open(path, "rb"):  # for the usual error if it cannot be opened
+        pattern = literal(glob.escape(os.path.abspath(path)))
+    source = f"read_parquet({pattern}, hive_partitioning = false)"
+    try:
+        columns = connection.execute(f"DESCRIBE SELECT * FROM {source}").fetchall()
+        texts = ", ".join(
+            f"coalesce(#{i + 1}{'::INTEGER' * (column[1] == 'BOOLEAN')}::VARCHAR, '') AS c{i}"
+            for i, column in enumerate(columns)
+        )
+        connection.execute(f"CREATE TABLE cells AS SELECT {texts} FROM {source}")
+    except duckdb.Error as error:
+        reason = str(error).splitlines()[0]
+        raise ValueError(f"not a whole Parquet file ({reason}); fetch or save it again") from None
+    return Cells(connection, Layout("", tuple(row[0] for row in columns), 0, ()), ("Parquet",))
 
 
 def _copy_rows(chunks: Iterable[str], target: str, sep: str) -> tuple[int, int]:

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hmmseg.io._numbers import MISSING, NUMBER_LIKE
-from hmmseg.io._text import counted, shown
+from hmmseg.io._text import counted, listed, shown
 
 ONE_COLUMN = "\x1f"  # a separator that text does not hold
 _SEPARATORS = "\t;|,"  # the comma last: in a tie it is the decimal mark
+_BEDGRAPH_HEADER = re.compile(r"\s*$|#|(track|browser|chrom)(\s|$)")
 _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -21,6 +22,7 @@ class Layout:
     names: tuple[str, ...]
     lines_above: int  # the lines before the data, with the header
     notes: tuple[str, ...]
+    items: tuple[str, ...] = ()  # the cells of a list that is all on one line
 
 
 class _Row(NamedTuple):
@@ -45,13 +47,13 @@ def find_layout(
     offset = skip or 0
     if any("\0" in line for line in lines):
         raise ValueError("holds NUL bytes; save it as CSV, or give --encoding (such as utf-16-le)")
-    sep = _detect_separator(lines, decimal) if sep is None else _given_separator(sep)
+    sep = _detect_separator(lines, decimal) if sep is None else given_separator(sep)
     rows = _split(lines, sep)
     if not rows:
         raise ValueError("holds no data" + (f" after --skip-rows {skip}" if skip else ""))
-    if rows[0].cells[0].startswith(">") and not any(map(_is_value, rows[-1].cells)):
+    if rows[0].cells[0].startswith(">") and not any(map(is_value, rows[-1].cells)):
         raise ValueError("looks like FASTA; give it the ending .fa or .fasta")
-    data = [row for row in rows if any(map(_is_value, row.cells))] or rows
+    data = [row for row in rows if any(map(is_value, row.cells))] or rows
     widths = Counter(len(row.cells) for row in data)
     width = max(widths, key=lambda count: (widths[count], count))
     first = next(row for row in data if len(row.cells) == width)
@@ -60,8 +62,13 @@ def find_layout(
     notes = ["one column" if sep == ONE_COLUMN else f"separator {sep!r}"]
     if header is None:
         if len(rows) == 1 and width > 2:
-            raise ValueError(
-                f"holds a single line of {width} cells; put each value on its own line"
+            note = f"a list on one line, with separator {sep!r}"
+            return Layout(
+                ONE_COLUMN,
+                ("column1",),
+                offset + len(lines),
+                (note,),
+                tuple(first.cells[: first.reach]),
             )
         notes.append("no header, so the columns are named column1, column2, ...")
         cells, lines_above = [], rows[0].start
@@ -83,6 +90,40 @@ def find_layout(
     return Layout(sep, names, offset + lines_above, tuple(notes))
 
 
+def bedgraph_layout(lines: list[str]) -> Layout:
+    rows = (i for i, line in enumerate(lines) if not _BEDGRAPH_HEADER.match(line))
+    if (first := next(rows, None)) is None:
+        raise ValueError("holds no intervals")
+    sep, names = "\t" if "\t" in lines[first] else " ", ("chrom", "chromStart", "chromEnd", "value")
+    return Layout(sep, names, first, ("bedGraph, one observation for each interval",))
+
+
+def find_columns(header: Sequence[str], names: Sequence[str]) -> list[int]:
+    """A name that is no column's may be several, with commas between."""
+    known = set(map(name_key, header))
+    if list(map(name_key, names)) == ["all"] and "all" not in known:
+        return []
+    names = [part for c in names for part in ([c] if name_key(c) in known else c.split(","))]
+    chosen = [find_column(header, name, "--columns") for name in names]
+    if len(set(chosen)) < len(chosen):
+        raise ValueError(f"--columns {listed(names)} repeats a column; name each once")
+    return chosen
+
+
+def find_column(header: Sequence[str], name: str, flag: str) -> int:
+    matches = [i for i, other in enumerate(header) if name_key(other) == name_key(name)]
+    if len(matches) > 1:
+        matches = [i for i in matches if header[i] == name.strip()] or matches
+    if not matches:
+        raise ValueError(
+            f"has no column {shown(name)}; choose {flag} from {listed(header)}, "
+            "or give --sep or --skip-rows if those are not the columns"
+        )
+    if len(matches) > 1:
+        raise ValueError(f"{len(matches)} columns are named {shown(name)} ({flag}); rename them")
+    return matches[0]
+
+
 def name_key(name: str) -> str:
     """What two spellings of one column name have in common."""
     return " ".join(name.casefold().split())
@@ -92,7 +133,7 @@ def _is_number(cell: str) -> bool:
     return re.fullmatch(NUMBER_LIKE, cell) is not None
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
     return _is_number(cell) or (cell != "" and cell.upper() in MISSING)
 
 
@@ -115,7 +156,7 @@ def _split(lines: list[str], sep: str) -> list[_Row]:
     return rows
 
 
-def _given_separator(sep: str) -> str:
+def given_separator(sep: str) -> str:
     sep = _SEPARATOR_WORDS.get(sep.lower(), sep)
     if len(sep) != 1 or not sep.isascii() or sep in '"\r\n\0':
         raise ValueError(f"--sep {sep!r} cannot separate cells; give one character, tab or space")
@@ -128,7 +169,7 @@ def _detect_separator(lines: list[str], decimal: str | None) -> str:
     for sep in _SEPARATORS + " ":
         rows = _split(lines, sep)
         parted = [row.cells for row in rows if len(row.cells) > 1]
-        numbers = sum(_is_value(cell) for cells in parted for cell in cells)
+        numbers = sum(is_value(cell) for cells in parted for cell in cells)
         most = 2 * len(parted) > len(rows)
         if (numbers and most and not scores) if sep == " " else (numbers or most):
             scores[sep] = numbers
@@ -138,10 +179,10 @@ def _detect_separator(lines: list[str], decimal: str | None) -> str:
 
     # The comma or the space may instead be part of the numbers of a single column.
     texts = [line.strip() for line in lines if line.strip()]
-    start = next((i for i, text in enumerate(texts) if _is_value(text)), len(texts))
+    start = next((i for i, text in enumerate(texts) if is_value(text)), len(texts))
     above, body = texts[:start], texts[start:]
     split = [text for text in body if sep in text]
-    if not split or not all(_is_value(text) or text == '""' for text in body):
+    if not split or not all(is_value(text) or text == '""' for text in body):
         return sep
     if any(sep in text for text in above[-1:]) and not (sep == decimal == ","):
         return sep
@@ -158,7 +199,7 @@ def _find_header(rows: list[_Row], first: _Row, wanted: Sequence[str], titles: b
     width = len(first.cells)
     above = rows[: rows.index(first)]
     keys = set(map(name_key, wanted))
-    if above and not all(cell == "" or _is_value(cell) for cell in above[0].cells):
+    if above and not all(cell == "" or is_value(cell) for cell in above[0].cells):
         if not titles:
             return above[0]
         # Of equal candidates max keeps the first, so a faulty data row is never the header.
@@ -173,10 +214,10 @@ def _find_header(rows: list[_Row], first: _Row, wanted: Sequence[str], titles: b
             ),
         )
     top, below = rows[0], rows[1:]
-    if keys.intersection(map(name_key, top.cells)) or not any(map(_is_value, top.cells)):
+    if keys.intersection(map(name_key, top.cells)) or not any(map(is_value, top.cells)):
         return top
     for i, cell in enumerate(top.cells):
         numbers = sum(_is_number(row.cells[i]) for row in below if i < len(row.cells))
-        if cell and not _is_value(cell) and 2 * numbers > len(below):
+        if cell and not is_value(cell) and 2 * numbers > len(below):
             return top
     return None

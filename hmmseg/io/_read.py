@@ -1,72 +1,204 @@
-"""Choosing the reader for a file."""
+"""Choosing the reader for each file, and joining what they return."""
 
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib.util import find_spec
+from typing import Any
 
-from hmmseg.io._dataset import Dataset
+import numpy as np
 
-_FASTA_ENDINGS = (".fa", ".fasta", ".fna", ".faa", ".fas", ".ffn")
+from hmmseg._checks import as_count
+from hmmseg._extras import require_package
+from hmmseg._types import Array
+from hmmseg.io._dataset import Dataset, Options
+from hmmseg.io._layout import name_key
+from hmmseg.io._text import listed
+
+FASTA_ENDINGS = (".fa", ".fasta", ".fna", ".faa", ".fas", ".ffn")
+TRANSFORMS = ("log", "difference", "log-return")
+_TABLE_KINDS = dict.fromkeys((".bedgraph", ".bdg", ".bg"), "bedGraph")
+_TABLE_KINDS |= dict.fromkeys((".parquet", ".pq"), "Parquet")
+_FOREIGN_ENDINGS = (".xlsx", ".xls", ".ods", ".npz", ".zip", ".bz2", ".xz", ".bw", ".bigwig")
+
+Path = str | os.PathLike[str]
 
 
 def read(
-    path: str | os.PathLike[str],
+    path: Path | Sequence[Path],
     *,
-    columns: Sequence[str] | None = None,
+    columns: str | Sequence[str] | None = None,
     by: str | None = None,
     position: str | None = None,
+    labels: str | None = None,
+    transform: str | None = None,
+    text: str | None = None,
+    bin_size: int | None = None,
+    dates: str | None = None,
     sep: str | None = None,
     decimal: str | None = None,
     skip_rows: int | None = None,
     encoding: str | None = None,
 ) -> Dataset:
-    """Read a FASTA file, known by its ending, or a delimited table. Either may be gzipped.
+    """Read one file or several: FASTA, a table, Parquet, bedGraph, NumPy or a list of numbers.
 
-    Args:
-        path: The file.
-        columns: The value columns. By default, the only numeric one.
-        by: The column that names each row's sequence.
-        position: A column that labels the rows, kept as text.
-        sep: The separator: one character, "tab" or "space". Detected by default.
-        decimal: The decimal mark, "." or ",". Detected by default.
-        skip_rows: The number of lines above the header. Detected by default.
-        encoding: The text encoding, UTF-8 by default. The only option that FASTA takes.
+    Parameters
+    ----------
+    columns : str or list of str, optional
+        The value columns, or "all" that hold numbers. By default, the only one that does.
+    by, position, labels : str, optional
+        The columns that name each row's sequence, its position or date, and its known state.
+    transform : {"log", "difference", "log-return"}, optional
+    text : {"words", "letters"}, optional
+        Take each cell as one symbol, even if it is a number; or as the letters of a whole sequence.
+    bin_size : int, optional
+        The length in coordinates of each row.
+    dates : {"dmy", "mdy"}, optional
+        Whether the day or the month comes first.
+    sep, decimal, skip_rows : optional
+        The separator (a character, "tab" or "space"), the decimal mark and the number of lines
+        above the header. Each is detected by default.
+    encoding : str, optional
+        UTF-8 by default.
 
-    Raises:
-        ValueError: The content or an option is wrong, or the file is ambiguous.
-        OSError: The file cannot be opened.
+    Raises
+    ------
+    ValueError
+        If the content or an option is wrong, or the file is ambiguous. Messages call options as
+        the command line does.
     """
-    path = os.fspath(path)
-    label = path if path.isprintable() else repr(path)
-    name = os.path.basename(path)
-    stem, ending = os.path.splitext(re.sub(r"(?i)\.b?gz$", "", name))
-    if isinstance(columns, str):
-        columns = [columns]
+    paths = [os.fspath(own) for own in ([path] if isinstance(path, str | os.PathLike) else path)]
+    if not paths:
+        raise ValueError("no file is named; give one or more")
+    for flag, value, choices in (
+        ("transform", transform, TRANSFORMS),
+        ("text", text, ("words", "letters")),
+        ("dates", dates, ("dmy", "mdy")),
+    ):
+        if value not in (None, *choices):
+            raise ValueError(f"--{flag} is {value!r}; choose from {', '.join(choices)}")
+    names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    options = Options(names, by, position, labels, text, dates, sep, decimal, skip_rows, encoding)
+    parts = [_read_file(own, options) for own in paths]
+    data = _numbered(parts[0] if len(parts) == 1 else _joined(parts))
+    if bin_size is not None:
+        data = _binned(data, as_count(bin_size, "--bin-size", 1, 2**31))
+    return data if transform is None else _transformed(data, transform)
+
+
+def _split_name(path: str) -> tuple[str, str]:
+    stem, ending = os.path.splitext(re.sub(r"(?i)\.b?gz$", "", os.path.basename(path)))
+    return stem, ending.lower()
+
+
+def _read_file(path: str, options: Options) -> Dataset:
+    label, (stem, ending) = path if path.isprintable() else repr(path), _split_name(path)
     try:
-        if ending.lower() in _FASTA_ENDINGS:
-            flags = ("--columns", "--by", "--position", "--sep", "--decimal", "--skip-rows")
-            options = (columns, by, position, sep, decimal, skip_rows)
-            for flag, option in zip(flags, options, strict=True):
-                if option is not None:
-                    raise ValueError(f"{flag} is for tables and this is FASTA; leave it out")
-            _require("dnaio")
+        if ending in _FOREIGN_ENDINGS:
+            raise ValueError(
+                f"{ending} files are not read; save it as CSV, Parquet, bedGraph or .npy"
+            )
+        if ending == ".npy":
+            from hmmseg.io._numpy import read_numpy
+
+            data = read_numpy(path, stem, options)
+        elif ending in FASTA_ENDINGS:
+            require_package("dnaio", "reading this file")
             from hmmseg.io._fasta import read_fasta
 
-            dataset = read_fasta(path, encoding)
+            data = read_fasta(path, options)
         else:
-            _require("duckdb")
+            require_package("duckdb", "reading this file")
             from hmmseg.io._table import read_table
 
-            dataset = read_table(
-                path, stem, columns, by, position, sep, decimal, skip_rows, encoding
-            )
+            data = read_table(path, stem, _TABLE_KINDS.get(ending, "text"), options)
     except ValueError as error:
         raise ValueError(f"{label}: {error}") from None
-    return replace(dataset, notes=tuple(f"{label}: {note}" for note in dataset.notes))
+    return replace(data, notes=tuple(f"{label}: {note}" for note in data.notes))
 
 
-def _require(package: str) -> None:
-    if find_spec(package) is None:
-        raise ImportError(f'reading this file needs {package}: pip install "hmmseg[cli]"')
+def _joined(parts: list[Dataset]) -> Dataset:
+    def form(part: Dataset) -> tuple[Any, ...]:
+        return list(map(name_key, part.columns)), part.values.dtype.kind in "SU"
+
+    first = parts[0]
+    for part in parts:
+        if form(part) != form(first):
+            one, other = (
+                f"{own.origins[0].path} holds {listed(own.columns) or 'FASTA'}"
+                for own in (part, first)
+            )
+            raise ValueError(f"{one} but {other}; give files alike, or name the --columns")
+
+    def column(name: str) -> Any:
+        arrays = [getattr(part, name) for part in parts]
+        return None if any(array is None for array in arrays) else np.concatenate(arrays)
+
+    # A name that several files use gets its file's in front.
+    uses = Counter(name for part in parts for name in set(part.names))
+    stems = [_split_name(part.origins[0].path)[0] for part in parts]
+    if len(set(stems)) < len(stems):
+        stems = [part.origins[0].path for part in parts]
+    names = (
+        f"{stem}:{name}" if uses[name] > 1 else name
+        for stem, part in zip(stems, parts, strict=True)
+        for name in part.names
+    )
+    return replace(
+        first,
+        names=tuple(names),
+        notes=sum((part.notes for part in parts), ()),
+        origins=sum((part.origins for part in parts), ()),
+        letter_counts=dict(sum((Counter(part.letter_counts) for part in parts), Counter())),
+        **{
+            name: column(name) for name in ("values", "lengths", "positions", "intervals", "labels")
+        },
+    )
+
+
+def _numbered(data: Dataset) -> Dataset:
+    """Turn labels from text into numbers, in the order of their values or else of the alphabet."""
+    if data.labels is None:
+        return data
+    words, codes = np.unique(data.labels, return_inverse=True)
+    if not (names := [word for word in words.tolist() if word]):
+        raise ValueError("the --labels column is empty; choose another")
+    if all(re.fullmatch(r"[-+]?\d+(\.\d*)?", name) for name in names):
+        names.sort(key=float)
+    numbers = {name: number for number, name in enumerate(names)}
+    labels = np.array([numbers.get(word, -1) for word in words.tolist()], np.int32)[codes]
+    note = f"{np.count_nonzero(labels >= 0)} labels, numbered from 0 in the order {listed(names)}"
+    return replace(data, labels=labels, label_names=tuple(names), notes=(*data.notes, note))
+
+
+def _binned(data: Dataset, size: int) -> Dataset:
+    if data.intervals is not None and data.positions is None:
+        raise ValueError("--bin-size is for files without intervals of their own; leave it out")
+    if data.intervals is not None:
+        starts = data.intervals[:, 0]
+    else:
+        starts = (np.arange(len(data)) - np.repeat(data.offsets, data.lengths)) * size
+    return replace(data, intervals=np.column_stack([starts, starts + size]))
+
+
+def _transformed(data: Dataset, transform: str) -> Dataset:
+    if data.values.dtype.kind in "SU":
+        raise ValueError(
+            f"--transform {transform} needs numbers, and these are symbols; leave it out"
+        )
+    values: Array = data.values.astype(np.float64)
+    note = f"took the {transform} of each value"
+    if transform != "difference":
+        if (is_faulty := values <= 0).any():
+            at = np.unravel_index(is_faulty.argmax(), values.shape)
+            raise ValueError(
+                f"{data.locate(int(at[0]))} is {values[at]:g}, which has no log; correct it, or "
+                "write NA if it is missing"
+            )
+        values = np.log(values)
+    if transform != "log":
+        values = np.diff(values, axis=0, prepend=np.nan)
+        values[data.offsets[data.lengths > 0]] = np.nan
+        note += "; the first of each sequence, and any after a gap, is missing"
+    return replace(data, values=values, notes=(*data.notes, note))

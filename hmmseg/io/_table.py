@@ -1,55 +1,59 @@
 """Turning the cells of a table into sequences."""
 
 import re
-from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hmmseg._types import Array
 from hmmseg.io._cells import Cells, load_cells
-from hmmseg.io._dataset import Dataset
-from hmmseg.io._layout import name_key
-from hmmseg.io._numbers import NUMBER_LIKE, literal, number_sql
+from hmmseg.io._dataset import Dataset, Options, Origin
+from hmmseg.io._layout import find_column, find_columns
+from hmmseg.io._numbers import MISSING, NUMBER_LIKE, literal, number_sql
+from hmmseg.io._positions import order_notes, read_positions
 from hmmseg.io._text import counted, listed, shown
+from hmmseg.sequences import as_array
 
 _SUMMARY = re.compile(r"(grand )?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
+_WHOLE_CELL = f"^(?:{NUMBER_LIKE})$"
+_LONGEST_WORD = 40
 
 
-def read_table(
-    path: str,
-    stem: str,
-    columns: Sequence[str] | None,
-    by: str | None,
-    position: str | None,
-    sep: str | None,
-    decimal: str | None,
-    skip_rows: int | None,
-    encoding: str | None,
-) -> Dataset:
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"--decimal {decimal!r} is no decimal mark; give '.' or ','")
-    if skip_rows is not None and skip_rows < 0:
-        raise ValueError(f"--skip-rows {skip_rows} is negative; give 0 or more")
-    wanted = [name for name in (*(columns or ()), by, position) if name is not None]
-    with load_cells(path, sep, decimal, skip_rows, encoding, wanted) as cells:
-        header = cells.layout.names
-        count = _count_rows(cells)
-        group = None if by is None else _find(header, by, "--by")
-        label = None if position is None else _find(header, position, "--position")
-        if columns:
-            known = set(map(name_key, header))
-            columns = [
-                part for c in columns for part in ([c] if name_key(c) in known else c.split(","))
-            ]
-            chosen = [_find(header, name, "--columns") for name in columns]
-            if len(set(chosen)) < len(chosen):
-                raise ValueError(f"--columns {listed(columns)} repeats a column; name each once")
-        else:
-            chosen = [_only_numeric(cells, {group, label})]
+def read_table(path: str, stem: str, kind: str, options: Options) -> Dataset:
+    """`kind` is "text", "bedGraph" or "Parquet"."""
+    if options.decimal not in (None, ".", ","):
+        raise ValueError(f"--decimal {options.decimal!r} is no decimal mark; give '.' or ','")
+    if options.skip_rows is not None and options.skip_rows < 0:
+        raise ValueError(f"--skip-rows {options.skip_rows} is negative; give 0 or more")
+    if kind == "bedGraph":
+        options.refuse(kind, "decimal")
+        options = options._replace(columns=["value"], by="chrom")
+    elif kind == "Parquet":
+        options.refuse(kind, "columns", "by", "position", "labels", "text", "dates")
+    with load_cells(path, kind, options) as cells:
+        header, count = cells.layout.names, _count_rows(cells)
+        group, place, label = (
+            None if name is None else find_column(header, name, flag)
+            for name, flag in (
+                (options.by, "--by"),
+                (options.position, "--position"),
+                (options.labels, "--labels"),
+            )
+        )
+        chosen = find_columns(header, options.columns or ())
+        if label in chosen:
+            raise ValueError(f"{shown(header[label or 0])} is in --columns and --labels; drop one")
+        chosen = chosen or _numeric(cells, {group, place, label}, options.columns is not None)
+        if options.text == "letters":
+            if len(chosen) > 1 or place is not None:
+                raise ValueError(
+                    "--text letters takes one column, and no --position; drop the rest"
+                )
+            return _spelled(cells, path, chosen[0], group, label)
 
         notes: list[str] = []
-        arrays = [_convert(cells, column, decimal, notes) for column in chosen]
-        values = arrays[0] if len(arrays) == 1 else np.column_stack(arrays)
+        values = _values(cells, chosen, options, notes)
         names: tuple[str, ...] = (stem,)
         lengths, rows = np.array([count], np.int64), None
         if group is not None:
@@ -57,23 +61,95 @@ def read_table(
             if rows is not None:
                 notes.append(f"gathered the scattered rows of each {shown(header[group])}")
         order = slice(None) if rows is None else rows
+        columns = tuple(header[column] for column in chosen)
+        data = Dataset(
+            values[order], lengths, names, columns, origins=(Origin(path, count, "row", rows),)
+        )
+        if kind == "bedGraph":
+            data = replace(data, intervals=_intervals(cells, lengths, order, notes))
+        elif place is not None:
+            intervals, remarks = read_positions(cells, place, lengths, order, options.dates)
+            texts, notes = cells.array(f"c{place}")[order], notes + remarks
+            data = replace(data, positions=texts, position_name=header[place], intervals=intervals)
         if label is not None:
-            notes += _check_positions(cells, label, lengths, order)
-        chosen_names = tuple(header[column] for column in chosen)
-        summary = (
-            f"read {counted(count, 'row')} of {listed(chosen_names)} "
-            f"as {counted(len(names), 'sequence')}"
+            data = replace(data, labels=_words(cells, label, "--labels")[order])
+        summary = f"read {counted(count, 'row')} of {listed(columns)} as "
+        summary += counted(len(names), "sequence")
+        return replace(data, notes=(f"{summary} ({cells.notes[0]})", *cells.notes[1:], *notes))
+
+
+def _values(cells: Cells, chosen: list[int], options: Options, notes: list[str]) -> Array:
+    """A single column in which no cell is a number holds words."""
+    if len(chosen) == 1 and (options.text == "words" or not cells.holds(chosen[0], _WHOLE_CELL)):
+        if ((words := _words(cells, chosen[0], "--columns")) != "").any():
+            notes.append(f"took each cell of {shown(cells.layout.names[chosen[0]])} as one symbol")
+            return words
+    elif options.text == "words":
+        raise ValueError("symbols come in one column; name only one in --columns")
+    arrays = [_convert(cells, column, options.decimal, notes) for column in chosen]
+    return arrays[0] if len(arrays) == 1 else np.column_stack(arrays)
+
+
+def _words(cells: Cells, column: int, flag: str) -> Array:
+    """Return text that is empty where it is missing."""
+    if long := cells.rows(
+        f"SELECT rowid FROM cells WHERE length(c{column}) > {_LONGEST_WORD} LIMIT 1"
+    ):
+        raise ValueError(
+            f"{cells.describe(long[0][0], column)} is too long for one symbol; check {flag}, or "
+            "give --text letters if it spells a sequence"
         )
-        return Dataset(
-            values=values[order],
-            lengths=lengths,
-            names=names,
-            columns=chosen_names,
-            positions=None if label is None else cells.array(f"c{label}")[order],
-            position_name=None if label is None else header[label],
-            notes=(f"{summary} ({cells.notes[0]})", *cells.notes[1:], *notes),
-            rows=rows,
+    is_missing = f"upper(c{column}) IN ({', '.join(map(literal, MISSING))})"
+    return cells.array(f"CASE WHEN {is_missing} THEN '' ELSE c{column} END").astype(str)
+
+
+def _spelled(cells: Cells, path: str, column: int, group: int | None, label: int | None) -> Dataset:
+    """Each row is a sequence."""
+
+    def letters(column: int) -> tuple[Array, NDArray[np.int64]]:
+        texts = cells.array(f"replace(c{column}, ' ', '')").tolist()
+        return as_array("".join(texts), "x"), np.array(list(map(len, texts)), np.int64)
+
+    (values, lengths), labels = letters(column), None
+    if label is not None:
+        labels, sizes = letters(label)
+        if (is_wrong := sizes != lengths).any():
+            row = int(is_wrong.argmax())
+            raise ValueError(
+                f"{cells.describe(row, label)} has {sizes[row]} labels for {lengths[row]} letters; "
+                "give one for each"
+            )
+    numbered = (f"row{row + 1}" for row in range(len(lengths)))
+    names = tuple(numbered if group is None else cells.array(f"c{group}").tolist())
+    name = cells.layout.names[column]
+    summary = (
+        f"read {counted(len(values), 'letter')} in {counted(len(names), 'row')} of {shown(name)}"
+    )
+    return Dataset(
+        values,
+        lengths,
+        names,
+        (name,),
+        labels=None if labels is None else labels.astype("U1"),
+        notes=(f"{summary} ({cells.notes[0]})", *cells.notes[1:]),
+        origins=(Origin(path, len(values), "letter"),),
+    )
+
+
+def _intervals(
+    cells: Cells, lengths: NDArray[np.int64], order: Array | slice, notes: list[str]
+) -> Array:
+    starts, stops = (_convert(cells, column, ".", notes) for column in (1, 2))
+    is_sound = (starts >= 0) & (starts < stops) & (stops < 2**53) & (starts % 1 + stops % 1 == 0)
+    if not is_sound.all():
+        place = cells.describe(int(is_sound.argmin()), 1)
+        raise ValueError(f"{place} starts no interval; give whole numbers, the end after the start")
+    notes += order_notes(cells, 1, starts, lengths, order)
+    if len(widths := np.unique(stops - starts)) > len(lengths) + 1:
+        notes.append(
+            f"intervals are from {widths[0]:.0f} to {widths[-1]:.0f} long, and count alike"
         )
+    return np.column_stack([starts, stops]).astype(np.int64)[order]
 
 
 def _count_rows(cells: Cells) -> int:
@@ -93,31 +169,17 @@ def _count_rows(cells: Cells) -> int:
     return count
 
 
-def _find(header: Sequence[str], name: str, flag: str) -> int:
-    matches = [i for i, other in enumerate(header) if name_key(other) == name_key(name)]
-    if len(matches) > 1:
-        matches = [i for i in matches if header[i] == name.strip()] or matches
-    if not matches:
-        raise ValueError(
-            f"has no column {shown(name)}; choose {flag} from {listed(header)}, "
-            "or give --sep or --skip-rows if those are not the columns"
-        )
-    if len(matches) > 1:
-        raise ValueError(f"{len(matches)} columns are named {shown(name)} ({flag}); rename them")
-    return matches[0]
-
-
-def _only_numeric(cells: Cells, taken: set[int | None]) -> int:
+def _numeric(cells: Cells, taken: set[int | None], takes_all: bool) -> list[int]:
     header = cells.layout.names
     free = [i for i in range(len(header)) if i not in taken]
     # One number is enough: a typo in the values must not hand the choice to another column.
-    numeric = [i for i in free if len(free) == 1 or cells.holds(i, f"^(?:{NUMBER_LIKE})$")]
-    if len(numeric) != 1:
+    numeric = [i for i in free if len(free) == 1 or cells.holds(i, _WHOLE_CELL)]
+    if not numeric or (len(numeric) > 1 and not takes_all):
         raise ValueError(
             f"has {counted(len(numeric), 'numeric column')} to choose from; "
-            f"choose with --columns among {listed(header)}"
+            f"choose with --columns among {listed(header)}{', or all' * bool(numeric)}"
         )
-    return numeric[0]
+    return numeric
 
 
 def _convert(
@@ -173,24 +235,3 @@ def _group(
             ORDER BY head, item"""
         rows = np.asarray(cells.connection.execute(query).fetchnumpy()["item"], np.intp)
     return names, np.array(lengths, np.int64), rows
-
-
-def _check_positions(
-    cells: Cells, column: int, lengths: NDArray[np.int64], order: NDArray[np.intp] | slice
-) -> list[str]:
-    """Return a note if numeric positions go backward within a sequence."""
-    for mark in ",." if cells.layout.sep == ";" else ".,":
-        numbers = cells.array(number_sql(f"c{column}", mark))
-        if not np.ma.is_masked(numbers):
-            break
-    else:
-        return []
-    backward = np.diff(numbers[order]) < 0
-    backward[np.cumsum(lengths)[:-1] - 1] = False
-    if not backward.any():
-        return []
-    row = int(np.arange(len(numbers))[order][backward.argmax() + 1])
-    return [
-        f"positions go backward {counted(int(backward.sum()), 'time')}, first at "
-        f"{cells.describe(row, column)}; rows stay in file order"
-    ]

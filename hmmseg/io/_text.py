@@ -11,13 +11,8 @@ from typing import TextIO
 def open_text(path: str, encoding: str | None) -> Iterator[TextIO]:
     """Open a plain or gzipped file. Bytes that cannot be decoded raise ValueError."""
     opener = gzip.open if path.lower().endswith((".gz", ".bgz")) else open
-    codec = "utf-8-sig" if (encoding or "utf8").lower() in ("utf8", "utf-8") else encoding
     try:
-        "".encode(codec or "")
-    except LookupError:
-        raise ValueError(f"--encoding {encoding!r} is unknown; try cp1252 or utf-16") from None
-    try:
-        with opener(path, "rt", encoding=codec) as file:
+        with opener(path, "rt", encoding=codec_for(encoding)) as file:
             yield file
     except UnicodeError:
         raise ValueError(
@@ -26,6 +21,21 @@ def open_text(path: str, encoding: str | None) -> Iterator[TextIO]:
         ) from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"not a whole gzip file ({error}); fetch or compress it again") from None
+
+
+def codec_for(encoding: str | None) -> str:
+    codec = "utf-8-sig" if (encoding or "utf8").lower() in ("utf8", "utf-8") else str(encoding)
+    try:
+        "".encode(codec)
+    except LookupError:
+        raise ValueError(f"--encoding {encoding!r} is unknown; try cp1252 or utf-16") from None
+    return codec
+
+
+def whole_lines(file: TextIO, size: int = 1 << 22) -> Iterator[str]:
+    """Yield runs of whole lines, each line with its line end."""
+    while chunk := file.read(size) + file.readline():
+        yield chunk if chunk.endswith("\n") else chunk + "\n"
 
 
 def shown(text: str) -> str:

@@ -44,8 +44,9 @@ class Belief:
     def allowed(self, position: int) -> Array:
         return np.flatnonzero(self._scores[self._rows[position]] == 0)
 
-    def pinned(self) -> Array:
-        return np.flatnonzero(self._rows)
+    def pinned(self, only_single: bool = False) -> Array:
+        at = np.flatnonzero(self._rows)
+        return at[((self._scores == 0).sum(axis=1) == 1)[self._rows[at]]] if only_single else at
 
     def pin(self, position: int, states: list[int]) -> slice:
         """Allow only these states, and return what has changed. After an error, nothing has."""

@@ -18,6 +18,7 @@ from hmmseg.revealed import as_choices
 from hmmseg.revealing.belief import belief_of
 
 RULES = ("iterative", "point-risk", "window", "random")
+_MOST_COLUMNS = 12  # in a window; a simulation cannot fill a table of more
 _GROUP = 1024  # positions that share one entry in the index of priorities
 _CLOSED = 2  # taken off the priority of a position that is not to be asked for
 
@@ -65,6 +66,7 @@ class Inquiry:
         evidence, chosen = observe(model, x, lengths, revealed), as_decoder(decoder)
         if evidence.sequences.is_list:
             raise ValueError("x is a list of sequences; lay them end to end, and give lengths=")
+        evidence.sequences.conform(lambda part, _: part.copy() if part.flags.writeable else part)
         if isinstance(chosen, Labels):
             raise ValueError("decoder gives labels, and this needs states; leave Labels out")
         rng, self._n_states = as_generator(rng), model.n_states
@@ -72,7 +74,7 @@ class Inquiry:
         self._belief, self._evidence = belief_of(evidence, chosen), evidence
         self._is_live, n = rule == "iterative", evidence.length
         self._penalties = np.zeros(n, np.int8)
-        self._penalties[self._belief.pinned()] = _CLOSED
+        self._penalties[self._belief.pinned(only_single=True)] = _CLOSED
         self._priorities = np.full(-(-n // _GROUP) * _GROUP, -np.inf)
         if isinstance(rule, Misclassification):
             chances = np.nan_to_num(rule.probability(x, lengths=lengths), nan=rule.error_rate)
@@ -174,7 +176,11 @@ def read_rule(
         return rule
     if (name := str(rule).lower()) not in RULES:
         raise ValueError(f"rule is {rule!r:.60}; choose from {', '.join(RULES)}, or give a table")
-    return misclassification(model, 1, decoder, rng=rng) if name == "window" else name
+    if name != "window":
+        return name
+    if (n_columns := model.emissions.n_columns or 1) > _MOST_COLUMNS:
+        raise ValueError(f"rule 'window' takes at most {_MOST_COLUMNS} columns; use 'iterative'")
+    return misclassification(model, int(3 * n_columns <= _MOST_COLUMNS), decoder, rng=rng)
 
 
 def repair_viterbi(

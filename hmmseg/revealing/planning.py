@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmmseg._checks import as_count, as_generator, as_non_negative, as_whole_numbers
+from hmmseg._checks import as_count, as_generator, as_non_negative, as_size, as_whole_numbers
 from hmmseg._types import Array, Floats, Ints, Seed, States
 from hmmseg.decoding.decode import decode
 from hmmseg.decoding.decoders import Decoder
@@ -46,7 +46,7 @@ def budget_curve(
 ) -> BudgetCurve:
     """Simulate `n_runs` sequences of length `n`, and run an `Inquiry` on each."""
     require_model(model)
-    n, n_runs, rng = as_count(n, "n", 1), as_count(n_runs, "n_runs", 2), as_generator(rng)
+    n, n_runs, rng = as_size(n, "n", 1), as_count(n_runs, "n_runs", 2), as_generator(rng)
     model._chain.require_length(n, "the sample")
     if not len(counts := np.unique(as_whole_numbers(budgets, "budgets", 0, n)).astype(np.int64)):
         raise ValueError("budgets is empty; give some numbers of reveals, such as [0, 10, 20]")

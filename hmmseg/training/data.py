@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from hmmseg.emissions import FAMILIES, Categorical, Gaussian, Product
 from hmmseg.emissions.base import Emissions, Startable
 from hmmseg.evidence import check_values
-from hmmseg.sequences import TEXT_KINDS, Sequences, read_sequences
+from hmmseg.sequences import TEXT_KINDS, Joined, Sequences, read_sequences
 
 FITTED_FAMILIES = {
     name: kind
@@ -24,14 +24,16 @@ def read_without_model(
     x: Any, lengths: ArrayLike | None, family: Any, n_states: int, options: dict[str, Any]
 ) -> tuple[Startable, Sequences]:
     """Return emissions of the right shape for `x`, and `x` checked against them."""
+    if isinstance(x, Joined):
+        options = x.fit_options() | options
     if isinstance(family, list | tuple):
-        parts = [_as_family(name) for name in family]
+        parts = [as_family(name) for name in family]
         own = [{k: v for k, v in options.items() if k in part.options} for part in parts]
         _require_known(options, {k for part in parts for k in part.options}, "listed families")
         kind: type[Startable] | None = Product
         options = {"parts": list(zip(parts, own, strict=True))}
     else:
-        kind = None if family is None else _as_family(family)
+        kind = None if family is None else as_family(family)
     has_words = _holds_words(x, options)
     is_table = (kind is None or kind.takes_rows) and _holds_rows(x)
 
@@ -55,12 +57,12 @@ def read_without_model(
 
 def is_family(family: Any, emissions: Emissions) -> bool:
     if not isinstance(family, list | tuple):
-        return type(emissions) is _as_family(family)
+        return type(emissions) is as_family(family)
     parts = emissions.parts if isinstance(emissions, Product) else ()
-    return list(map(_as_family, family)) == list(map(type, parts))
+    return list(map(as_family, family)) == list(map(type, parts))
 
 
-def _as_family(family: Any) -> type[Startable]:
+def as_family(family: Any) -> type[Startable]:
     if isinstance(family, type) and issubclass(family, Startable) and family is not Product:
         return family
     for name, kind in FITTED_FAMILIES.items():

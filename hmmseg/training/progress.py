@@ -8,6 +8,8 @@ from importlib.util import find_spec
 from threading import Lock
 from typing import Any
 
+from hmmseg._extras import require_package
+
 _DELAY = 2.0  # seconds before a fit counts as long
 
 
@@ -16,8 +18,8 @@ def reporter(progress: Any) -> Iterator[Callable[[float], None]]:
     """Yield the function to call with the log-likelihood after each step, from any thread."""
     if not (progress is None or isinstance(progress, bool) or callable(progress)):
         raise ValueError(f"progress is {progress!r:.60}; give True, False or a function")
-    if progress is True and not find_spec("tqdm"):
-        raise ImportError("a progress bar needs tqdm; install it, or hmmseg's extra 'cli'")
+    if progress is True:
+        require_package("tqdm", "a progress bar")
     is_watched = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
     if progress is False or (progress is None and not (is_watched and find_spec("tqdm"))):
         yield lambda _: None

@@ -1,0 +1,8 @@
+"""Packages that only some features need."""
+
+from importlib.util import find_spec
+
+
+def require_package(package: str, purpose: str) -> None:
+    if find_spec(package) is None:
+        raise ImportError(f'{purpose} needs {package}: pip install "hmmseg[cli]"')

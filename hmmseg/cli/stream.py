@@ -1,0 +1,72 @@
+"""Read standard input, and write each segment as soon as nothing can change it.
+
+A line holds one observation, and the first may be a header. For a model of letters, the input is
+letters or FASTA.
+
+examples:
+  tail -f sensor.csv | hmmseg stream --model sensor.json --columns pressure
+  gzip -dc genome.fa.gz | hmmseg stream --model gc.json | head
+"""
+
+import argparse
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import hmmseg as hs
+from hmmseg.cli.decoders import add_decoder_arguments, chosen_decoder
+from hmmseg.cli.messages import in_flags
+from hmmseg.io._live import Rows, arriving_text, letter_chunks
+from hmmseg.io._write import Columns, write_table
+from hmmseg.streams.decoding import Segment
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--model", required=True, metavar="FILE", help="a saved model")
+    add_decoder_arguments(parser, "viterbi")
+    add("--max-delay", type=int, metavar="N", help="force a state after N later observations")
+    add("--columns", nargs="+", action="extend", metavar="NAME", help="default: all")
+    add("--sep", help="one character, tab or space (default: detected from the first line)")
+    add("--decimal", choices=(".", ","), metavar="MARK", help=". or , (default: . unless after ;)")
+    add("--skip-rows", type=int, default=0, metavar="N", help="lines above the header")
+    add("--encoding", help="such as cp1252 or utf-16 (default: utf-8)")
+
+
+def run(options: argparse.Namespace) -> None:
+    model, decoder = hs.load(options.model), chosen_decoder(options)
+    with in_flags({"max_delay": "max_delay"}):
+        model.stream(decoder, max_delay=options.max_delay)
+    texts, emissions = arriving_text(sys.stdin.buffer, options.encoding), model.emissions
+    if (
+        isinstance(emissions, hs.Categorical)
+        and isinstance(emissions.symbols, str)
+        and not options.columns
+    ):
+        model, chunks = letter_chunks(model, texts)
+    else:
+        rows = Rows(emissions, options.columns, options.sep, options.decimal, options.skip_rows)
+        chunks = rows.chunks(texts)
+
+    def blocks() -> Iterator[Columns]:
+        yield _columns("", [])
+        name, stream = "stdin", model.stream(decoder, max_delay=options.max_delay)
+        for opening, chunk in chunks:
+            if opening is not None:
+                yield _columns(name, stream.segments([]))
+                name, stream = opening, model.stream(decoder, max_delay=options.max_delay)
+            try:
+                yield _columns(name, stream.segments([chunk], close=False))
+            except hs.ObservationError as error:
+                raise ValueError(
+                    f"{name}: observation {error.position + 1} {error.problem}"
+                ) from None
+        yield _columns(name, stream.segments([]))
+
+    write_table(None, blocks())
+
+
+def _columns(name: str, segments: Iterable[Segment]) -> Columns:
+    found = list(segments)
+    table: dict[str, list[Any]] = {"sequence": [name] * len(found)}
+    return table | {key: [int(row[i]) for row in found] for i, key in enumerate(Segment._fields)}

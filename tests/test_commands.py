@@ -1,0 +1,193 @@
+"""The commands other than `segment`, and the ways into each decoder and method."""
+
+import io
+import json
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from families import MODELS
+from models import example_1, example_3, gc_model, sticky
+from numpy.testing import assert_allclose, assert_array_equal
+
+import hmmseg as hs
+from hmmseg.cli import main
+
+HMMSEG = [sys.executable, "-m", "hmmseg"]
+STEPS = sticky(hs.Gaussian([0, 9], 1))
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    STEPS.save("steps.json")
+    example_3().save("m.json")
+
+    def run(command, stdin=b"", status=0):
+        monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=io.BytesIO(stdin)))
+        try:
+            assert main(command.split()) == status
+        except SystemExit as ending:
+            assert ending.code == status  # noqa: PT017
+        out, err = capsys.readouterr()
+        return err.splitlines()[-1] if status else out
+
+    run("simulate --model m.json -n 300 --sequences 4 -o x.csv")
+    return run
+
+
+def table(text):
+    return pd.read_csv(io.StringIO(text), sep="\t")
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "user"])
+def test_each_family_is_simulated_and_fitted_again(run, name):
+    emissions = MODELS[name].emissions
+    MODELS[name].save("m.json")
+    run("simulate --model m.json -n 400 -o x.npy")
+    x = MODELS[name].sample(400, 0)[0]
+    assert_array_equal(
+        table(run("simulate --model m.json -n 400")).iloc[:, :-1].astype(np.float32),
+        x.reshape(400, -1).astype(np.float32),
+    )
+    family = ",".join(part.family for part in getattr(emissions, "parts", [emissions]))
+    full = " --covariance full" * (name == "full")
+    run(f"fit x.npy --states 2 --starts 4 --family {family}{full} -o fit.json --plot fit.png")
+    assert hs.load("fit.json").log_likelihood(x) > MODELS[name].log_likelihood(x) - 3
+    assert run("info fit.json").startswith(f"2 states, {emissions.family} emissions")
+
+
+@pytest.mark.parametrize(
+    ("flags", "decoder"),
+    [
+        ("--decoder hybrid:1,3,0,0.5", hs.Hybrid(1, 3, 0, 0.5)),
+        (
+            "--decoder hybrid-sum:1,0.1 --loss [[0,1],[9,0]]",
+            hs.Hybrid(1, 0.1, log=False, loss=[[0, 1], [9, 0]]),
+        ),
+        ("--loss [[0,1],[9,0]]", hs.PMAP([[0, 1], [9, 0]])),
+        ("--decoder kblock-sum:3", hs.KBlock(3, log=False)),
+        ("--decoder pvd --groups 1,0", hs.Labels([1, 0], "pvd")),
+    ],
+)
+def test_each_decoder_and_the_output_by_position(run, flags, decoder):
+    run(f"segment x.csv --columns value --by sequence --model m.json --per-position p.csv {flags}")
+    data, found = hs.read("x.csv", columns="value", by="sequence"), pd.read_csv("p.csv")
+    assert_array_equal(found["state"], example_3().decode(data, decoder))
+    assert_allclose(found["p_0"], example_3().posterior(data)[:, int("groups" in flags)], rtol=1e-5)
+    assert found["index"].tolist() == [*range(300)] * 4
+
+
+def test_fitting_flags_are_those_of_python(run):
+    flags = "--method va --train-decoder pmap --fixed transitions --tied variances --max-iter 3"
+    run(f"fit x.csv --columns value --init m.json {flags} --corrections c.json -o fit.json")
+    options = {"method": "va", "decoder": "pmap", "fixed": "transitions", "tied": "variances"}
+    table = hs.CorrectionTable.load("c.json")
+    expected = hs.fit(
+        hs.read("x.csv", columns="value"), init=example_3(), max_iter=3, table=table, **options
+    )
+    assert (hs.load("fit.json"), len(table) > 0) == (expected.model, True)
+    assert len(json.loads(run("fit x.csv --columns value --states 1:3"))["start"]) == 2
+
+
+def test_labels_name_the_states_and_judge_the_decoders(run):
+    rows = pd.read_csv("x.csv")
+    rows["state"] = np.array(["low", "high"])[rows["state"]]
+    rows.loc[::3, "state"] = None
+    rows.to_csv("x.csv", index=False)
+    reading = "x.csv --columns value --by sequence --labels state"
+    found = table(run(f"segment {reading}"))
+    states = np.repeat(found["state"], found["stop"] - found["start"]).to_numpy()
+    assert (states == rows["state"]).sum() == 800
+    for model in ("--model m.json", ""):
+        found = table(run(f"compare {reading} {model} --plot c.svg"))
+        assert_allclose(found["accuracy"], 0.93, atol=0.03)
+
+
+def test_analyze(run):
+    example_1().save("m.json")
+    text = run("analyze --model m.json -n 200000 --decoder viterbi --decoder pmap --plot a.pdf")
+    for part in ("A1 holds", "a barrier of 18", "viterbi          0.1", "with impossible moves"):
+        assert part in text
+    STEPS.replace(transitions=np.eye(2)).save("m.json")
+    assert "not available: model never leads" in run("analyze x.csv --columns value --model m.json")
+
+
+@pytest.mark.parametrize(
+    ("text", "flags"),
+    [
+        ("0\n0.5\nNA\n9\n9", ""),
+        ("\ufefflevel\r\n0\r\n0.5\r\n\r\n9\r\n9\r\n\r\n", ""),
+        ("day; Level\n1; 0\n2; 0,5\n;\n3;\n4; 9\n5; 9\n", "--columns level"),
+        ('title\n"a, b",v\nx,0\n"y, z",0.5\nx,0\nx,9\nx,9\n', "--columns v --skip-rows 1"),
+        ("0\n0,5\n0\n9\n9\n", "--decimal ,"),
+    ],
+)
+def test_stream_reads_lines_as_people_write_them(run, text, flags):
+    found = table(run(f"stream --model steps.json {flags}", text.encode()))
+    assert found["state"].tolist() == [0, 1]
+    assert found["stop"].tolist() in ([3, 5], [2, 5])
+
+
+def test_stream_of_fasta_equals_segment(run, tmp_path):
+    gc_model().save("gc.json")
+    run("simulate --model gc.json -n 90000 --sequences 2 -o g.fa")
+    streamed = table(run("stream --model gc.json", (tmp_path / "g.fa").read_bytes().lower()))
+    assert streamed.iloc[:, :4].equals(table(run("segment g.fa --model gc.json")).iloc[:, :4])
+
+
+def test_stream_answers_before_its_input_ends(run):
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(
+        [*HMMSEG, "stream", "--model", "steps.json"], bufsize=0, **pipes
+    ) as process:
+        process.stdin.write(b"0\n0\n9\n9\n")
+        assert [process.stdout.readline() for _ in range(2)][1] == b"stdin\t0\t2\t0\t0\n"
+        process.stdout.close()
+        process.stdin.write(b"0\n0\n9\n9\n")
+        assert (process.wait(30), process.stderr.read()) == (141, b"")
+
+
+@pytest.mark.parametrize(
+    ("command", "stdin", "status", "message"),
+    [
+        ("stream --model steps.json", b"0\n1,5\n", 1, "line 2: '1,5' is not a number"),
+        ("stream --model steps.json", b"1,5\n", 1, "--decimal"),
+        ("stream --model steps.json", b"0\ninf\n", 1, "observation 2 is inf"),
+        ("stream --model steps.json", b"\xff\xfe0", 1, "--encoding"),
+        ("stream --model steps.json --max-delay -1", b"", 1, "--max-delay is -1"),
+        ("fit x.csv --columns value --states 0", b"", 2, "--states: is 0"),
+        ("fit x.csv --columns value", b"", 1, "give --states"),
+        ("fit x.csv --columns value --states 2 --components 3", b"", 1, "--components is not for"),
+        ("fit x.csv --columns value --states 2 --starts 0", b"", 1, "--starts is 0"),
+        ("fit x.csv --columns value --states 2 --family cauchy", b"", 2, "choose from"),
+        ("fit x.csv --columns value --init m.json -o m.json", b"", 1, "would overwrite"),
+        ("segment x.csv --model m.json --tied variances", b"", 1, "--tied is for fitting"),
+        ("segment x.csv --model m.json --decoder pvd --loss [[0]]", b"", 1, "--loss is for"),
+        ("segment x.csv --model m.json --plot x.bmp", b"", 1, "end its name"),
+        ("simulate --model m.json -n 5 -o x.fa", b"", 1, "model of letters"),
+        ("simulate --model m.json -n 100000000000", b"", 1, "at most"),
+        ("sort x.csv", b"", 2, "invalid choice"),
+    ],
+)
+def test_failures(run, command, stdin, status, message):
+    assert message in run(command, stdin, status)
+
+
+def test_help_shows_examples_and_loads_nothing(run):
+    for command in ("segment", "fit", "compare", "stream", "simulate", "analyze", "info"):
+        assert f"  hmmseg {command}" in run(f"{command} --help").partition("examples:")[2].replace(
+            "| ", "  "
+        )
+    imports = subprocess.run(
+        [sys.executable, "-X", "importtime", *HMMSEG[1:], "--help"], capture_output=True
+    )
+    assert (b"examples:" in imports.stdout, b"numpy" in imports.stderr) == (True, False)
+
+
+def test_a_missing_extra_is_named(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    assert 'pip install "hmmseg[cli]"' in run("segment x.csv --model m.json --plot x.png", status=1)
