@@ -123,6 +123,7 @@ def test_analyze(run):
         ("\ufefflevel\r\n0\r\n0.5\r\n\r\n9\r\n9\r\n\r\n", ""),
         ("day; Level\n1; 0\n2; 0,5\n;\n3;\n4; 9\n5; 9\n", "--columns level"),
         ('title\n"a, b",v\nx,0\n"y, z",0.5\nx,0\nx,9\nx,9\n', "--columns v --skip-rows 1"),
+        ("A report\n\nday,v\n1,0\n2,0\n3,0\n4,9\n5,9\n", "--columns v"),
         ("0\n0,5\n0\n9\n9\n", "--decimal ,"),
     ],
 )
@@ -155,6 +156,7 @@ def test_stream_answers_before_its_input_ends(run):
     ("command", "stdin", "status", "message"),
     [
         ("stream --model steps.json", b"0\n1,5\n", 1, "line 2: '1,5' is not a number"),
+        ("stream --model steps.json --columns w", b"a,v\n1,2\n", 1, "from 'a', 'v'"),
         ("stream --model steps.json", b"1,5\n", 1, "--decimal"),
         ("stream --model steps.json", b"0\ninf\n", 1, "observation 2 is inf"),
         ("stream --model steps.json", b"\xff\xfe0", 1, "--encoding"),

@@ -146,3 +146,9 @@ def test_long_fasta_is_read_across_chunks(load):
     assert hs.fit(data, 1).model.emissions.symbols == "ACGT"
     with pytest.raises(ValueError, match="base 700001: '1'"):
         load(f">a\n{lines}1", "a.fa")
+
+
+def test_one_name_typed_in_several_ways(load):
+    rows = ["north,1,H", "North,2,h", "North.,3,High", "North,4,HIGH", "aB3x,5,High", "Ab3X,6,High"]
+    data = load("\n".join(["site,v,s", *rows]), by="site", labels="s")
+    assert (data.names, data.label_names) == (("North", "aB3x", "Ab3X"), ("H", "High", "h"))

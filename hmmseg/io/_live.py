@@ -19,6 +19,7 @@ from hmmseg.io._text import codec_for, counted, shown
 
 Chunks = Iterator[tuple[str | None, Any]]  # the name of the sequence, if the chunk opens one
 _MOST_BYTES = 1 << 16  # at a time
+_MOST_TITLES = 20
 _LONGEST_LINE = 1 << 24
 _HEADER = re.compile(r">([^\n]*)\n")
 
@@ -71,7 +72,9 @@ class Rows:
         skip_rows: int,
     ) -> None:
         self._emissions, self._columns, self._decimal = emissions, columns or [], decimal
-        self._sep, self._skip_rows = sep and given_separator(sep), skip_rows
+        self._sep = self._given_sep = sep and given_separator(sep)
+        self._skip_rows = skip_rows
+        self._doubt: ValueError | None = None
         self._has_words = getattr(emissions, "symbols", None) is not None
         self._line, self._width, self._n_empty = 0, 0, 0
         self._chosen: list[int] = []
@@ -88,6 +91,8 @@ class Rows:
                     yield None, self._as_array(rows)
                     raise ValueError(f"standard input, line {self._line}: {error}") from None
             yield None, self._as_array(rows)
+        if self._doubt and not self._width:
+            raise ValueError(f"standard input {self._doubt}")
 
     def _as_array(self, rows: list[list[Any]]) -> Array:
         table = np.array(rows, str if self._has_words else float)
@@ -111,7 +116,7 @@ class Rows:
 
     def _read_header(self, line: str) -> bool:
         wanted, marks = self._emissions.n_columns or 1, "\t;|" + "," * (self._decimal != ",")
-        if self._sep is None:
+        if self._given_sep is None:
             is_spaced = len(line.split()) > 1 and (wanted > 1 or bool(self._columns))
             self._sep = next(
                 (mark for mark in marks if mark in line), " " if is_spaced else ONE_COLUMN
@@ -122,8 +127,14 @@ class Rows:
         else:
             is_header = not any(map(is_value, cells))
         names = cells if is_header else [f"column{i + 1}" for i in range(len(cells))]
+        try:
+            self._chosen = find_columns(names, self._columns) or list(range(len(cells)))
+        except ValueError as error:
+            if not is_header or self._line > self._skip_rows + _MOST_TITLES:
+                raise (self._doubt or error) from None
+            self._doubt = error  # it is a title, unless no header follows
+            return True
         self._width = len(cells)
-        self._chosen = find_columns(names, self._columns) or list(range(len(cells)))
         if len(self._chosen) != wanted:
             raise ValueError(
                 f"{shown(line)} gives {counted(len(self._chosen), 'column')}, and the model takes "

@@ -1,6 +1,7 @@
 """Turning the cells of a table into sequences."""
 
 import re
+import unicodedata
 from dataclasses import replace
 
 import numpy as np
@@ -53,6 +54,9 @@ def read_table(path: str, stem: str, kind: str, options: Options) -> Dataset:
             return _spelled(cells, path, chosen[0], group, label)
 
         notes: list[str] = []
+        for column in (group, label):
+            if column is not None:
+                _unify(cells, column, notes)
         values = _values(cells, chosen, options, notes)
         names: tuple[str, ...] = (stem,)
         lengths, rows = np.array([count], np.int64), None
@@ -88,6 +92,29 @@ def _values(cells: Cells, chosen: list[int], options: Options, notes: list[str])
         raise ValueError("symbols come in one column; name only one in --columns")
     arrays = [_convert(cells, column, options.decimal, notes) for column in chosen]
     return arrays[0] if len(arrays) == 1 else np.column_stack(arrays)
+
+
+def _unify(cells: Cells, column: int, notes: list[str]) -> None:
+    """Give a name that was typed in several ways its commonest spelling."""
+    usual: dict[str, str] = {}
+    changes = []
+    for (text,) in cells.rows(f"SELECT c{column} FROM cells GROUP BY 1 ORDER BY count(*) DESC, 1"):
+        key = unicodedata.normalize("NFKC", text)
+        # In a single letter, or amid a code such as aB3x, the case may well mean something.
+        if len(key) > 2 and key in (key.lower(), key.upper(), key.capitalize(), key.title()):
+            key = key.casefold().removesuffix(".")
+        if usual.setdefault(key, text) != text:
+            changes.append((text, usual[key]))
+    if changes:
+        cells.connection.execute(
+            f"""UPDATE cells SET c{column} = good
+            FROM (SELECT unnest(?) AS typed, unnest(?) AS good) WHERE c{column} = typed""",
+            list(map(list, zip(*changes, strict=True))),
+        )
+        notes.append(
+            f"took {shown(changes[0][0])} for {shown(changes[0][1])}"
+            + f", and {len(changes) - 1} more spellings likewise" * (len(changes) > 1)
+        )
 
 
 def _words(cells: Cells, column: int, flag: str) -> Array:
