@@ -17,6 +17,7 @@ USES_ALL_CORES = {
     "streams": False,
     "fitting": False,
     "long_run": False,
+    "estimators": False,
     "scaling": True,
     "command_line": True,
 }

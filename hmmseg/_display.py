@@ -11,9 +11,20 @@ _MOST_STATES, _MOST_ENTRIES = 20, 12
 
 def describe(model: Model) -> str:
     emissions, shown = model.emissions, min(model.n_states, _MOST_STATES)
-    columns = [["state", *map(str, range(shown))], _column("start", model.start)]
+    columns = [
+        [
+            "state",
+            *(
+                repr(name)[1:-1]
+                for name in (model.about.states or list(map(str, range(shown))))[:shown]
+            ),
+        ],
+        _column("start", model.start),
+    ]
     for name, (_, values, _) in emissions.parameters().items():
         labels = [", ".join(map(str, index)) for index in np.ndindex(values.shape[1:])]
+        if model.about.columns and len(model.about.columns) == len(labels) > 1:
+            labels = [repr(column)[1:-1] for column in model.about.columns]
         if isinstance(emissions, Categorical) and emissions.symbols:
             labels = [repr(symbol)[1:-1] for symbol in emissions.symbols]
         entries = list(zip(labels, values.reshape(len(values), -1).T, strict=True))

@@ -12,7 +12,7 @@ from hmmseg.emissions import Emissions
 from hmmseg.errors import ImpossibleObservationError, ObservationError
 from hmmseg.model import Model
 from hmmseg.revealed import Pins, read_pins
-from hmmseg.sequences import Sequences, read_sequences
+from hmmseg.sequences import Joined, Sequences, read_sequences
 
 
 class Evidence:
@@ -84,6 +84,8 @@ class Derived:
 def observe(
     model: Model, x: Any, lengths: ArrayLike | None, revealed: Any = None, end: Any = None
 ) -> Evidence:
+    if isinstance(x, Joined):
+        x, lengths = x.values_for(model), x.lengths if lengths is None else lengths
     sequences = read_sequences(x, lengths, model.emissions.is_observation, model.emissions.conform)
     model._chain.require_length(sequences.length, "x")
     if revealed is None and end is None:

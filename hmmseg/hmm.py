@@ -20,7 +20,7 @@ from hmmseg.evidence import Evidence, observe
 from hmmseg.forecasting import forecast
 from hmmseg.model import Model
 from hmmseg.revealed import read_pins
-from hmmseg.sequences import as_lengths, read_sequences
+from hmmseg.sequences import Joined, as_lengths, read_sequences
 from hmmseg.smoothing import Smoothed
 from hmmseg.streams.decoding import Stream, open_stream
 from hmmseg.streams.probabilities import FilterStream, PosteriorStream
@@ -48,6 +48,9 @@ class HMM(Model):
     start : array_like, shape (K,), optional
         The probability of beginning in each state. By default it is the stationary law, which
         needs one matrix, in which every state can be reached from every other.
+    about : dict, optional
+        The names of the "states", and the "columns" and the "transform" of the data. A fit to a
+        `Dataset` fills it in.
 
     Examples
     --------
@@ -120,6 +123,8 @@ class HMM(Model):
         Transitions that change with time must cover those positions too.
         """
         steps = as_count(steps, "steps", 1)
+        if isinstance(x, Joined):
+            x, lengths = x.values_for(self), x.lengths if len(x.lengths) > 1 else lengths
         sequences = read_sequences(
             x, lengths, self.emissions.is_observation, self.emissions.conform
         )

@@ -10,11 +10,13 @@ from hmmseg._backend.protocol import Backend, SumProduct, log
 from hmmseg._checks import as_probabilities
 from hmmseg._frozen import Frozen
 from hmmseg._types import Floats
+from hmmseg.about import About
 from hmmseg.chains import Chain, read_transitions
 from hmmseg.emissions import Distributions, Emissions
 from hmmseg.markov import stationary_law, unreachable_pair
 
 Prepared = TypeVar("Prepared")
+_NOTHING = About()
 _MOST_PREPARED = 24
 
 
@@ -24,12 +26,17 @@ class Model(Frozen):
     transitions: Any
     emissions: Emissions
     start: Floats
+    about: About
     n_states: int
     _chain: Chain
     _prepared: dict[object, Any]
 
     def __init__(
-        self, transitions: Any, emissions: Emissions | Sequence[Any], start: ArrayLike | None = None
+        self,
+        transitions: Any,
+        emissions: Emissions | Sequence[Any],
+        start: ArrayLike | None = None,
+        about: Any = None,
     ):
         transitions, chain = read_transitions(transitions)
         n_states = chain.pattern.n_states
@@ -39,9 +46,13 @@ class Model(Frozen):
             raise ValueError(
                 f"start has {len(law)} entries; give one for each of {n_states} states"
             )
+        emissions = emissions.for_states(n_states)
         vars(self).update(
+            about=_NOTHING
+            if about is None
+            else About.read(about, n_states, emissions.n_columns or 1),
             transitions=transitions,
-            emissions=emissions.for_states(n_states),
+            emissions=emissions,
             start=law,
             n_states=n_states,
             _chain=chain,
@@ -49,7 +60,8 @@ class Model(Frozen):
         )
 
     def arguments(self) -> dict[str, Any]:
-        return {"transitions": self.transitions, "emissions": self.emissions, "start": self.start}
+        own = {"transitions": self.transitions, "emissions": self.emissions, "start": self.start}
+        return own | ({"about": self.about} if any(self.about) else {})
 
 
 def as_family(emissions: object) -> Emissions:

@@ -27,13 +27,15 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
 
 
 def as_text(model: Model) -> str:
-    document = {
+    document: dict[str, Any] = {
         "format": FORMAT,
         "version": VERSION,
         "start": model.start,
         "transitions": _written_transitions(model.transitions),
         "emissions": _written_emissions(model.emissions),
     }
+    if about := {key: value for key, value in model.about._asdict().items() if value is not None}:
+        document["about"] = about
     text = _as_json(document, "") + "\n"
     if len(text) > _MOST_BYTES:
         raise ValueError("the model file would be over 2 GiB; pickle the model")

@@ -40,6 +40,7 @@ class Rules:
     # Flat. Entries that share a number are tied, and those that are FIXED keep their values.
     groups: Mapping[str, Array] = field(default_factory=dict)
     pseudocounts: Mapping[str, Floats] = field(default_factory=dict)
+    priors: Mapping[str, Floats] = field(default_factory=dict)  # (2, entries): totals, weights
 
     def within(self, prefix: str, columns: slice) -> "Rules":
         """Return the rules of the parameters whose names start with `prefix`."""
@@ -48,7 +49,7 @@ class Rules:
             frozenset(name.removeprefix(prefix) for name in self.fixed if name.startswith(prefix)),
             *(
                 {k.removeprefix(prefix): v for k, v in named.items() if k.startswith(prefix)}
-                for named in (self.groups, self.pseudocounts)
+                for named in (self.groups, self.pseudocounts, self.priors)
             ),
         )
 
@@ -74,6 +75,11 @@ class Rules:
         if (extra := self.pseudocounts.get(name)) is not None:
             extra = extra * ((old > 0) & (old < 1))
             totals, weights = totals + extra, weights + 2 * extra
+        if (prior := self.priors.get(name)) is not None:
+            totals, weights = (
+                totals + prior[0].reshape(old.shape),
+                weights + prior[1].reshape(old.shape),
+            )
         if (groups := self.groups.get(name)) is not None:
             numbers = groups.reshape(old.shape) + 1
             totals, weights = (
@@ -102,7 +108,7 @@ class Rules:
         """Return values that keep to what is fixed and tied, from some that nearly do."""
         if parameter.kind != "distribution" and name not in self.groups:
             return parameter.values if name in self.fixed else values
-        plain, old = replace(self, pseudocounts={}) if self.pseudocounts else self, parameter.values
+        plain, old = Rules(self.resolution, self.fixed, self.groups), parameter.values
         if parameter.kind == "distribution":
             return plain.shares(name, parameter, values)
         ones = np.ones(old.shape)

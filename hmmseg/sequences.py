@@ -29,6 +29,14 @@ class Joined:
         """Return what they know of their family."""
         return {}
 
+    def values_for(self, model: Any) -> Array:
+        """Return the values as a model expects them."""
+        return self.values
+
+    def described(self, model: Any, revealed: Any) -> Any:
+        """Return a model that was fitted to them, with what it should remember."""
+        return model
+
 
 class Sequences:
     """One or more sequences. Large arrays are neither copied nor converted as a whole.

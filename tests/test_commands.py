@@ -99,7 +99,15 @@ def test_labels_name_the_states_and_judge_the_decoders(run):
     rows.loc[::3, "state"] = None
     rows.to_csv("x.csv", index=False)
     reading = "x.csv --columns value --by sequence --labels state"
-    found = table(run(f"segment {reading}"))
+    found = table(run(f"segment {reading} --save-model named.json"))
+    assert set(table(run("segment x.csv --columns value --model named.json"))["state"]) == {
+        "low",
+        "high",
+    }
+    rows[rows["state"] == "low"].to_csv("low.csv", index=False)
+    for model in ("named.json", "m.json"):
+        only = table(run(f"compare low.csv --columns value --labels state --model {model}"))
+        assert only["accuracy"].min() > 0.6
     states = np.repeat(found["state"], found["stop"] - found["start"]).to_numpy()
     assert (states == rows["state"]).sum() == 800
     for model in ("--model m.json", ""):
@@ -149,7 +157,7 @@ def test_stream_answers_before_its_input_ends(run):
         assert [process.stdout.readline() for _ in range(2)][1] == b"stdin\t0\t2\t0\t0\n"
         process.stdout.close()
         process.stdin.write(b"0\n0\n9\n9\n")
-        assert (process.wait(30), process.stderr.read()) == (141, b"")
+        assert (process.wait(30), b"rror" in process.stderr.read()) == (141, False)
 
 
 @pytest.mark.parametrize(
@@ -193,3 +201,22 @@ def test_help_shows_examples_and_loads_nothing(run):
 def test_a_missing_extra_is_named(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert 'pip install "hmmseg[cli]"' in run("segment x.csv --model m.json --plot x.png", status=1)
+
+
+def test_a_saved_model_reads_new_data_as_it_did_the_old(run):
+    steps = np.repeat([[0.0, 0], [0.1, 5]], 30, axis=0) + np.random.default_rng(0).normal(
+        0, 0.01, (60, 2)
+    )
+    rows = pd.DataFrame(steps.cumsum(axis=0), columns=["a", "b"])
+    rows.to_csv("ab.csv", index=False)
+    rows[["b", "a"]].to_csv("ba.csv", index=False)
+    first = table(
+        run("segment ab.csv --columns all --transform difference --states 2 --save-model d.json")
+    )
+    assert (
+        first["stop"].tolist()
+        == table(run("segment ba.csv --columns all --model d.json"))["stop"].tolist()
+        == [30, 60]
+    )
+    with pytest.raises(ValueError, match="transform difference"):
+        hs.load("d.json").decode(hs.read("ab.csv", columns="all"))

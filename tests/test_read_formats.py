@@ -80,7 +80,7 @@ def test_several_files(load):
     load("id,v,s\nx,1,10\ny,2,\n", columns="v")
     load("S;V;ID\n9;-3;x\n", "b.csv", columns="v")
     data = hs.read(["a.csv", "b.csv"], columns="v", by="id", labels="s")
-    assert (data.names, data.values.tolist()) == (("a:x", "y", "b:x"), [1, 2, -3])
+    assert (data.names, data.values.tolist()) == (("a:x", "a:y", "b:x"), [1, 2, -3])
     assert (data.label_names, data.labels.tolist()) == (("9", "10"), [1, -1, 0])
     with pytest.raises(ValueError, match=r"b\.csv: data row 1 is -3, which has no log"):
         hs.read(["a.csv", "b.csv"], columns="v", transform="log")
@@ -152,3 +152,24 @@ def test_one_name_typed_in_several_ways(load):
     rows = ["north,1,H", "North,2,h", "North.,3,High", "North,4,HIGH", "aB3x,5,High", "Ab3X,6,High"]
     data = load("\n".join(["site,v,s", *rows]), by="site", labels="s")
     assert (data.names, data.label_names) == (("North", "aB3x", "Ab3X"), ("H", "High", "h"))
+
+
+def test_words_without_a_header_and_truth_values(load):
+    assert len(load("sun\nrain\nsun\n")) == len(load("fog\nrain\nsun\n", no_header=True)) == 3
+    assert_array_equal(load("up\nTrue\nNA\nFALSE\n").values, [1, NAN, 0])
+    assert load("v,s\n1,0\n2,0.0\n3,1\n", labels="s").labels.tolist() == [0, 0, 1]
+
+
+def test_bed_never_passes_rows_off_as_positions(load):
+    data = load("at,v\n500,0\n,0\n", columns="v", position="at")
+    with pytest.raises(ValueError, match="data row 2 has the position ''"):
+        hs.write_segments("a.bed", data, STEPS.segment(data))
+
+
+def test_python_reads_letters_as_the_command_line_does(load):
+    model = sticky(hs.Categorical([[0.4, 0.1, 0.1, 0.4], [0.1, 0.4, 0.4, 0.1]], "ACGT"))
+    assert model.log_likelihood(load(">a\nACNR\n", "a.fa")) == pytest.approx(
+        model.log_likelihood("AC")
+    )
+    with pytest.raises(ValueError, match="text='words'"):
+        model.replace(emissions=model.emissions.replace(symbols="1234")).decode(load("1\n2\n"))

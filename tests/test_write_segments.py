@@ -64,7 +64,7 @@ def test_json_keeps_names_as_they_are(tmp_path):
 def test_failure_keeps_the_old_file(tmp_path):
     path = tmp_path / "out.tsv"
     path.write_text("old")
-    with pytest.raises(IndexError):
+    with pytest.raises(ValueError, match="one for each state"):
         write_segments(path, dataset(), SEGMENTS, ["only one"])
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 

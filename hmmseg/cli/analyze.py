@@ -46,7 +46,7 @@ def run(options: argparse.Namespace) -> None:
     check_outputs(options, files + model_inputs(options))
     if not 64 <= options.length <= MOST_POSITIONS:
         raise ValueError(f"--length is {options.length}; give from 64 to {MOST_POSITIONS}")
-    decoders, given = named_decoders(options, _DECODERS), given_model(options)
+    decoders, given = named_decoders(options, _DECODERS), given_model(options, "seed")
     data = read_data(options, given) if files else None
     if data is None:
         assert given is not None
@@ -58,7 +58,9 @@ def run(options: argparse.Namespace) -> None:
 
     def errors() -> Iterator[str]:
         for name, decoder in decoders.items():
-            risks = hs.asymptotic_risks(model, decoder, options.length, loss=options.loss)
+            risks = hs.asymptotic_risks(
+                model, decoder, options.length, options.seed or 0, loss=options.loss
+            )
             remarks = ", with impossible moves" * bool(risks.forbidden_rate.value)
             remarks += ", biased as it does not forget" * (not risks.has_forgotten)
             yield f"{name:16} {risks.error_rate}{remarks}"

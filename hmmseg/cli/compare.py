@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 
 import hmmseg as hs
-from hmmseg._types import Array
 from hmmseg.cli.data import add_data_arguments, find_files, located_errors, read_data
 from hmmseg.cli.decoders import add_decoder_arguments, named_decoders
 from hmmseg.cli.messages import say
@@ -57,11 +56,11 @@ def run(options: argparse.Namespace) -> None:
     if data.labels is None or options.model is not None:
         with located_errors(data):
             model = model_for(data, options, given)
-            truth, names = _matched(model, data)
+            truth, names = known_states(data, model)
             found = hs.compare(model, data, decoders, truth=truth, loss=options.loss)
     else:
         model, data = _fitted_on_half(data, options, given)
-        truth, names = known_states(data, model.n_states), data.label_names
+        truth, names = known_states(data, model)
         found = hs.compare(model, data, decoders, truth=truth, loss=options.loss)
     rows = found.values()
     table: dict[str, list[object]] = {
@@ -76,28 +75,12 @@ def run(options: argparse.Namespace) -> None:
         table["accuracy"] = [row.accuracy for row in rows]
     is_busy = max(row.n_segments for row in rows) > _MOST_DRAWN / 4
     window = (0, min(_MOST_DRAWN, len(data)) if is_busy else len(data))
-    shown = names if len(names) == model.n_states else None
     save_picture(
         options.plot,
         (10, 1.4 + 0.4 * len(found)),
-        lambda ax: hs.plot.decoders(found, ax, truth=truth, window=window, state_names=shown),
+        lambda ax: hs.plot.decoders(found, ax, truth=truth, window=window, state_names=names),
     )
     write_table(options.output, [table])
-
-
-def _matched(model: hs.HMM, data: hs.Dataset) -> tuple[Array | None, tuple[str, ...]]:
-    """A saved model has no names for its states, so each gets the label that suits it best."""
-    truth, size = known_states(data, model.n_states), model.n_states
-    if truth is None or len(data.label_names) != size:
-        return truth, ()
-    from scipy.optimize import linear_sum_assignment
-
-    pairs = model.decode(data, "pmap")[truth >= 0].astype(np.int64) * size + truth[truth >= 0]
-    counts = np.bincount(pairs, minlength=size**2).reshape(size, size) + np.eye(size) / size
-    order = linear_sum_assignment(counts, maximize=True)[1]
-    names = tuple(data.label_names[label] for label in order)
-    say(f"matched the states, in order, to the labels {', '.join(names)}")
-    return np.append(np.argsort(order), -1)[truth], names
 
 
 def _fitted_on_half(

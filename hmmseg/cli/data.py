@@ -11,7 +11,7 @@ from hmmseg.cli.messages import say
 from hmmseg.io._read import TRANSFORMS
 
 _READING = ("columns", "by", "position", "labels", "transform", "text", "bin_size", "dates")
-_SPELLING = ("sep", "decimal", "skip_rows", "encoding")
+_SPELLING = ("sep", "decimal", "skip_rows", "encoding", "no_header")
 
 
 def add_data_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,13 +32,19 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     add("--by", metavar="NAME", help="the column that names each row's sequence")
     add("--position", metavar="NAME", help="a column of positions or dates to keep in the output")
     add("--labels", metavar="NAME", help="a column of known states")
-    add("--transform", type=str.lower, choices=TRANSFORMS, help="what to do to the values first")
+    add(
+        "--transform",
+        type=str.lower,
+        choices=(*TRANSFORMS, "none"),
+        help="what to do to the values first",
+    )
     add("--text", choices=("words", "letters"), help="a cell is one symbol, or a whole sequence")
     add("--bin-size", type=int, metavar="N", help="the length of each row, in coordinates")
     add("--dates", type=str.lower, choices=("dmy", "mdy"), help="day first, or month first")
     add("--sep", help="one character, tab or space (default: detected)")
     add("--decimal", metavar="MARK", help=". or , (default: detected)")
     add("--skip-rows", type=int, metavar="N", help="lines above the header (default: detected)")
+    add("--no-header", action="store_true", help="take the first row as data")
     add("--encoding", help="such as cp1252 or utf-16 (default: utf-8)")
 
 
@@ -57,6 +63,10 @@ def read_data(options: argparse.Namespace, model: hs.HMM | None) -> hs.Dataset:
     chosen = {name: getattr(options, name) for name in (*_READING, *_SPELLING)}
     if model and getattr(model.emissions, "symbols", None) and not chosen["text"]:
         chosen["text"] = "words"
+    if chosen["transform"] is None and model:
+        chosen["transform"] = model.about.transform
+    elif chosen["transform"] == "none":
+        chosen["transform"] = None
     data = hs.read(options.files, **chosen)
     for note in data.notes:
         say(note)

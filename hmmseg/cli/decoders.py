@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 import hmmseg as hs
+from hmmseg.cli.messages import in_flags
 from hmmseg.decoding.decode import NAMES, as_decoder
 from hmmseg.decoding.decoders import Decoder
 
@@ -37,7 +38,8 @@ def chosen_decoder(options: argparse.Namespace) -> Decoder:
         if not takes_loss(decoder):
             raise ValueError("--loss is for pmap, admissible-pmap and hybrid-sum; choose one")
         decoder = decoder.replace(loss=options.loss)
-    return decoder if options.groups is None else hs.Labels(options.groups, decoder)
+    with in_flags({"groups": "labels"}):
+        return decoder if options.groups is None else hs.Labels(options.groups, decoder)
 
 
 def named_decoders(options: argparse.Namespace, default: tuple[str, ...]) -> dict[str, Decoder]:

@@ -11,7 +11,7 @@ import argparse
 import hmmseg as hs
 from hmmseg.cli.data import add_data_arguments, find_files, located_errors, read_data
 from hmmseg.cli.messages import say
-from hmmseg.cli.models import add_model_arguments, fitted, given_model, model_inputs, state_names
+from hmmseg.cli.models import add_model_arguments, fitted, given_model, model_inputs
 from hmmseg.cli.outputs import add_plot_argument, check_outputs, save_picture
 from hmmseg.model_file import as_text
 
@@ -34,7 +34,7 @@ def run(options: argparse.Namespace) -> None:
     else:
         result.model.save(options.output)
         say(f"wrote the model to {options.output}")
-    names = state_names(data, result.model)
+    names = result.model.about.states
     save_picture(
         options.plot,
         (11, 3.8),

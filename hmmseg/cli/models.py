@@ -11,6 +11,7 @@ import hmmseg as hs
 from hmmseg._types import Array
 from hmmseg.cli.messages import in_flags, say
 from hmmseg.io._letters import alphabet_of
+from hmmseg.io._text import listed, shown
 from hmmseg.training.data import FITTED_FAMILIES, as_family
 from hmmseg.training.method import METHODS
 from hmmseg.training.selection import CRITERIA
@@ -56,10 +57,15 @@ def add_model_arguments(parser: argparse.ArgumentParser, can_load: bool = True) 
     add("--tol", type=float, help="the change in log-likelihood at which to stop")
 
 
-def given_model(options: argparse.Namespace) -> hs.HMM | None:
-    """Return the model of --model or --init, having checked that the options go together."""
+def given_model(options: argparse.Namespace, *also: str) -> hs.HMM | None:
+    """Return the model of --model or --init, having checked that the options go together.
+
+    `also` names options of fitting for which the command has another use.
+    """
     if (path := getattr(options, "model", None)) is not None:
-        if name := next((n for n in _FITTING if getattr(options, n, None) is not None), None):
+        if name := next(
+            (n for n in _FITTING if n not in also and getattr(options, n, None) is not None), None
+        ):
             raise ValueError(
                 f"--{name.replace('_', '-')} is for fitting, and --model is given; drop one"
             )
@@ -87,9 +93,17 @@ def fitted(
     arguments: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     arguments |= extra
     sizes = options.states or [len(data.label_names) if init is None else init.n_states]
+    known = data.labels
+    if len(sizes) > 1 and (init is not None or known is not None):
+        raise ValueError("--init and --labels settle the states; give --states one number")
+    if options.fixed and init is None:
+        raise ValueError("--fixed keeps parts of a model to start from; give --init")
     if init is not None:
-        arguments["init"] = adapted(init, data, options.init)
+        init = adapted(init, data, options.init)
+        known, names = known_states(data, init)
+        arguments["init"] = init.replace(about=init.about._replace(states=names))
     else:
+        _require_states(data, sizes[0])
         _report_missing(data, data.fit_options())
     if options.family or init is None:
         arguments["family"] = _family_for(data, options.family)
@@ -100,11 +114,9 @@ def fitted(
         )
     with in_flags(_PASSED | {"states": "n_states", "labels": "revealed", "init": "init"}):
         if len(sizes) == 1:
-            result = hs.fit(data, sizes[0], revealed=known_states(data, sizes[0]), **arguments)
+            result = hs.fit(data, sizes[0], revealed=known, **arguments)
         else:
-            choice = hs.choose_states(
-                data, sizes, options.criterion or "bic", revealed=data.labels, **arguments
-            )
+            choice = hs.choose_states(data, sizes, options.criterion or "bic", **arguments)
             result = choice.best
             say(*repr(choice).splitlines())
     if options.corrections is not None:
@@ -113,21 +125,38 @@ def fitted(
     return result
 
 
-def known_states(data: hs.Dataset, n_states: int) -> Array | None:
-    """Labels are the states in order, or else their numbers."""
-    if data.labels is None or len(names := data.label_names) == n_states:
-        return data.labels
-    if all(name.isdecimal() and int(name) < n_states for name in names):
-        return np.asarray(np.array([*map(int, names), -1], np.int32)[data.labels])
-    if len(names) < n_states:
-        return data.labels
-    raise ValueError(
-        f"--labels has {len(names)} values, and there are {n_states} states; give more states"
-    )
+def known_states(data: hs.Dataset, model: hs.HMM) -> tuple[Array | None, tuple[str, ...] | None]:
+    """Return the state of each label, and the states' names.
+
+    If the model has no names, labels are numbers of states or else go to those that suit them.
+    """
+    names, given, size = data.label_names, model.about.states, model.n_states
+    if data.labels is None:
+        return None, given
+    if given is not None:
+        if unknown := [name for name in names if name not in given]:
+            raise ValueError(f"--labels has {shown(unknown[0])}; use the model's: {listed(given)}")
+        return np.array([*map(given.index, names), -1])[data.labels], given
+    if all(name.isdecimal() and int(name) < size for name in names):
+        return np.array([*map(int, names), -1])[data.labels], None
+    _require_states(data, size)
+    from scipy.optimize import linear_sum_assignment
+
+    is_known = data.labels >= 0
+    pairs = data.labels[is_known].astype(np.int64) * size + model.decode(data, "pmap")[is_known]
+    counts = np.bincount(pairs, minlength=len(names) * size).reshape(-1, size)
+    states = linear_sum_assignment(counts, maximize=True)[1].tolist()
+    named = tuple(names[states.index(k)] if k in states else f"other{k}" for k in range(size))
+    say(f"the model's states have no names, so they were matched, in order, to {listed(named)}")
+    return np.array([*states, -1])[data.labels], named
 
 
-def state_names(data: hs.Dataset, model: hs.HMM) -> tuple[str, ...] | None:
-    return data.label_names if len(data.label_names) == model.n_states else None
+def _require_states(data: hs.Dataset, n_states: int) -> None:
+    if len(data.label_names) > n_states:
+        raise ValueError(
+            f"--labels has {len(data.label_names)} values, and there are {n_states} states; "
+            "give more states"
+        )
 
 
 def adapted(model: hs.HMM, data: hs.Dataset, path: str) -> hs.HMM:
@@ -139,7 +168,12 @@ def adapted(model: hs.HMM, data: hs.Dataset, path: str) -> hs.HMM:
     if data.columns:
         if len(data.columns) != (wanted := emissions.n_columns or 1):
             raise ValueError(f"{path} is a model of {wanted} columns; name as many in --columns")
-        return model
+        usual = model.about.columns
+        if usual and sorted(map(str.casefold, usual)) != sorted(map(str.casefold, data.columns)):
+            say(
+                f"{path} was fitted to {listed(usual)}; taking {listed(data.columns)} in that order"
+            )
+        return model.replace(about=model.about._replace(transform=data.transform))
     assert isinstance(emissions, hs.Categorical)
     _report_missing(data, alphabet := alphabet_of(data.letter_counts, emissions))
     return model.replace(emissions=emissions.replace(**alphabet))

@@ -22,7 +22,6 @@ from hmmseg.cli.models import (
     known_states,
     model_for,
     model_inputs,
-    state_names,
 )
 from hmmseg.cli.outputs import add_plot_argument, check_outputs, save_picture
 from hmmseg.io._text import counted
@@ -55,13 +54,15 @@ def run(options: argparse.Namespace) -> None:
         raise ValueError(f"--min-length is {options.min_length}; give 1 or more")
     given = given_model(options)
     data = read_data(options, given)
+    if (options.output or "").lower().endswith(".bed"):
+        data.require_intervals("BED")
     with located_errors(data):
         model = model_for(data, options, given)
         if options.save_model is not None:
             model.save(options.save_model)
-        known, groups = known_states(data, model.n_states), getattr(decoder, "labels", None)
+        (known, names), groups = known_states(data, model), getattr(decoder, "labels", None)
         segments = model.segment(data, decoder, revealed=known, min_length=options.min_length)
-    names = state_names(data, model) if groups is None else None
+    names = names if groups is None else None
     if options.per_position is not None:
         states = np.repeat(segments.state, segments.stop - segments.start)
         posterior = label_sums(model.posterior(data, revealed=known), groups)

@@ -46,7 +46,7 @@ def run(options: argparse.Namespace) -> None:
             f"{_MOST_NUMBERS} numbers in all"
         )
     symbols, name = getattr(model.emissions, "symbols", None), (options.output or "").lower()
-    if name.endswith(FASTA_ENDINGS) and not isinstance(symbols, str):
+    if name.endswith(FASTA_ENDINGS) and not (isinstance(symbols, str) and symbols.isalpha()):
         raise ValueError(f"FASTA needs a model of letters, and {options.model} is none; use .csv")
     if name.endswith(".npy") and count > 1:
         raise ValueError("a .npy file holds one sequence; leave --sequences out, or use .csv")

@@ -10,12 +10,12 @@ examples:
 
 import argparse
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import hmmseg as hs
 from hmmseg.cli.decoders import add_decoder_arguments, chosen_decoder
-from hmmseg.cli.messages import in_flags
+from hmmseg.cli.messages import in_flags, say
 from hmmseg.io._live import Rows, arriving_text, letter_chunks
 from hmmseg.io._write import Columns, write_table
 from hmmseg.streams.decoding import Segment
@@ -37,36 +37,44 @@ def run(options: argparse.Namespace) -> None:
     model, decoder = hs.load(options.model), chosen_decoder(options)
     with in_flags({"max_delay": "max_delay"}):
         model.stream(decoder, max_delay=options.max_delay)
+    if model.about.transform is not None:
+        say(f"the input must already have the transform {model.about.transform}")
+    if sys.stdin is None:
+        raise ValueError("standard input is closed; pipe the data in")
     texts, emissions = arriving_text(sys.stdin.buffer, options.encoding), model.emissions
     if (
         isinstance(emissions, hs.Categorical)
         and isinstance(emissions.symbols, str)
-        and not options.columns
+        and not (options.columns or model.about.columns)
     ):
+        say("standard input: letters or FASTA; for a table, give --columns")
         model, chunks = letter_chunks(model, texts)
     else:
-        rows = Rows(emissions, options.columns, options.sep, options.decimal, options.skip_rows)
+        rows = Rows(model, options.columns, options.sep, options.decimal, options.skip_rows, say)
         chunks = rows.chunks(texts)
 
+    names = model.about.states if options.groups is None else None
+
     def blocks() -> Iterator[Columns]:
-        yield _columns("", [])
+        yield _columns("", names, [])
         name, stream = "stdin", model.stream(decoder, max_delay=options.max_delay)
         for opening, chunk in chunks:
             if opening is not None:
-                yield _columns(name, stream.segments([]))
+                yield _columns(name, names, stream.segments([]))
                 name, stream = opening, model.stream(decoder, max_delay=options.max_delay)
             try:
-                yield _columns(name, stream.segments([chunk], close=False))
+                yield _columns(name, names, stream.segments([chunk], close=False))
             except hs.ObservationError as error:
                 raise ValueError(
                     f"{name}: observation {error.position + 1} {error.problem}"
                 ) from None
-        yield _columns(name, stream.segments([]))
+        yield _columns(name, names, stream.segments([]))
 
     write_table(None, blocks())
 
 
-def _columns(name: str, segments: Iterable[Segment]) -> Columns:
+def _columns(name: str, names: Sequence[str] | None, segments: Iterable[Segment]) -> Columns:
     found = list(segments)
     table: dict[str, list[Any]] = {"sequence": [name] * len(found)}
-    return table | {key: [int(row[i]) for row in found] for i, key in enumerate(Segment._fields)}
+    table |= {key: [int(row[i]) for row in found] for i, key in enumerate(Segment._fields)}
+    return table | ({"state": [names[k] for k in table["state"]]} if names else {})

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from hmmseg._backend.config import current_backend
 from hmmseg._backend.protocol import Source, log
-from hmmseg._checks import as_probabilities
+from hmmseg._checks import as_count, as_probabilities
 from hmmseg._probabilities import cumulative_rows, toward_uniform
 from hmmseg._types import Array, Floats, Ints, States
 from hmmseg.emissions.base import (
@@ -48,7 +48,7 @@ class Categorical(Startable):
     family = "categorical"
     kinds: ClassVar[dict[str, Kind]] = {"probs": "distribution"}
     is_discrete = True
-    options = ("symbols", "missing")
+    options = ("symbols", "missing", "n_symbols")
     probs: Floats
     symbols: str | tuple[str, ...] | None
     missing: str | tuple[str, ...] | None
@@ -134,7 +134,9 @@ class Categorical(Startable):
                     options["missing"] = [*missing, "N"] if missing else "N"
             found = sorted(seen)
             symbols = tuple(found) if cls._has_words(found) else "".join(found)
-        if symbols is None:
+        if (size := options.pop("n_symbols", None)) is not None:
+            n_symbols = as_count(size, "n_symbols", 1)
+        elif symbols is None:
             counts = (w[is_count(w, np.inf)] for _, w in x.windows() if w.dtype.kind in "biuf")
             n_symbols = 1 + int(max((c.max(initial=0) for c in counts), default=0))
         else:

@@ -172,6 +172,11 @@ class Gaussian(Startable):
         means = self._best_means(weights, centres, rules)
         shifts = np.where(weights > EMPTY_WEIGHT, centres - means, 0)
         squares = statistics[..., 2:] + weights[..., None] * self._products(shifts)
+        if (prior := rules.priors.get("means")) is not None:  # it counts as one more observation
+            totals, counts = prior.reshape(2, *means.shape)
+            squares += self._products(
+                (totals - counts * means) / np.sqrt(np.maximum(counts, 1e-300))
+            )
 
         def floored(spreads: Floats) -> Floats:
             found = covariance.variances_of(spreads) if self._is_full else spreads
@@ -212,6 +217,8 @@ class Gaussian(Startable):
         old, groups = as_rows(self.means), rules.groups.get("means")
         if "means" in rules.fixed:
             return old
+        if "means" in rules.priors:
+            return rules.pooled("means", old, centres * weights, weights)
         if groups is None:
             return np.where(weights > EMPTY_WEIGHT, centres, old)
         if not self._is_full:

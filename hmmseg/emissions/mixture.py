@@ -143,6 +143,8 @@ class GaussianMixture(Startable):
 
     def varied(self, rng: np.random.Generator) -> Self:
         """Components that are all alike would stay so."""
+        if self.weights.shape[1] == 1:
+            return self
         offsets = np.sort(rng.standard_normal(self.means.shape), axis=1)
         offsets *= rng.choice([-1, 1], (self.n_states, 1, *offsets.shape[2:])) ** (
             np.arange(offsets[0, 0].size) > 0

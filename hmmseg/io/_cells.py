@@ -78,7 +78,14 @@ def _load_text(
         if kind == "bedGraph":
             layout = bedgraph_layout(head)
         else:
-            layout = find_layout(head, options.skip_rows, options.sep, options.decimal, wanted)
+            layout = find_layout(
+                head,
+                options.skip_rows,
+                options.sep,
+                options.decimal,
+                wanted,
+                bool(options.no_header),
+            )
         start = io.StringIO("\n".join(layout.items) or "".join(head[layout.lines_above - skip :]))
         empty, trailing = _copy_rows(chain(whole_lines(start), whole_lines(file)), copy, layout.sep)
     _create_table(connection, copy, layout)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hmmseg._types import Array, Ints
+from hmmseg.about import About
 from hmmseg.io._letters import alphabet_of
 from hmmseg.sequences import Joined
 
@@ -23,6 +24,7 @@ class Options(NamedTuple):
     decimal: str | None
     skip_rows: int | None
     encoding: str | None
+    no_header: bool | None
 
     def refuse(self, kind: str, *allowed: str) -> None:
         for name, value in self._asdict().items():
@@ -72,6 +74,7 @@ class Dataset(Joined):
     intervals: Array | None = None
     labels: Array | None = None
     label_names: tuple[str, ...] = ()
+    transform: str | None = None
     notes: tuple[str, ...] = ()
     origins: tuple[Origin, ...] = ()
     letter_counts: dict[str, int] = field(default_factory=dict)  # of FASTA
@@ -88,6 +91,44 @@ class Dataset(Joined):
 
     def fit_options(self) -> dict[str, Any]:
         return alphabet_of(self.letter_counts, None) if self.letter_counts else {}
+
+    def values_for(self, model: Any) -> Array:
+        about, symbols, values = model.about, getattr(model.emissions, "symbols", None), self.values
+        if about.columns and about.transform != self.transform:
+            raise ValueError(
+                f"the model is of data with the transform {about.transform}, and these have "
+                f"{self.transform}; read them alike, or give their values and lengths"
+            )
+        if symbols and values.dtype.kind not in "SU" and any(s[0].isdigit() for s in symbols):
+            raise ValueError("the model's symbols look like numbers; read them with text='words'")
+        wanted, own = (
+            [name.casefold() for name in names or ()] for names in (about.columns, self.columns)
+        )
+        if wanted != own and sorted(wanted) == sorted(set(own)):
+            return values[:, list(map(own.index, wanted))]
+        if symbols and self.letter_counts:
+            unknown = set(alphabet_of(self.letter_counts, model.emissions)["missing"])
+            for letter in unknown.intersection(self.letter_counts) - set(
+                model.emissions.missing or ()
+            ):
+                values = np.where(values == letter.encode(), b"", values)
+        return values
+
+    def described(self, model: Any, revealed: Any) -> Any:
+        states = None
+        if revealed is not None and revealed is self.labels:
+            others = (f"other{k}" for k in range(len(self.label_names), model.n_states))
+            states = (*self.label_names, *others)
+        return model.replace(about=About(states, self.columns or None, self.transform))
+
+    def require_intervals(self, purpose: str) -> None:
+        """Refuse positions that are no coordinates, since row numbers would pass for them."""
+        if self.positions is not None and self.intervals is None:
+            at = next((i for i, text in enumerate(self.positions) if not text.isdecimal()), 0)
+            raise ValueError(
+                f"{self.locate(at)} has the position {self.positions[at]!r:.40}, and {purpose} "
+                "needs whole numbers; correct it, or leave --position out to count rows"
+            )
 
     def locate(self, index: int) -> str:
         """Say where item `index` of `values` came from, counting from 1."""

@@ -13,6 +13,7 @@ from hmmseg.io._text import counted, listed, shown
 ONE_COLUMN = "\x1f"  # a separator that text does not hold
 _SEPARATORS = "\t;|,"  # the comma last: in a tie it is the decimal mark
 _BEDGRAPH_HEADER = re.compile(r"\s*$|#|(track|browser|chrom)(\s|$)")
+_LONGEST_NAME = 40
 _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -38,7 +39,12 @@ class _Row(NamedTuple):
 
 
 def find_layout(
-    lines: list[str], skip: int | None, sep: str | None, decimal: str | None, wanted: Sequence[str]
+    lines: list[str],
+    skip: int | None,
+    sep: str | None,
+    decimal: str | None,
+    wanted: Sequence[str],
+    no_header: bool = False,
 ) -> Layout:
     """Lay out `lines`, which follow the `skip` lines that the user asked to pass over.
 
@@ -57,7 +63,7 @@ def find_layout(
     widths = Counter(len(row.cells) for row in data)
     width = max(widths, key=lambda count: (widths[count], count))
     first = next(row for row in data if len(row.cells) == width)
-    header = _find_header(rows, first, wanted, titles=skip is None)
+    header = None if no_header else _find_header(rows, first, wanted, titles=skip is None)
 
     notes = ["one column" if sep == ONE_COLUMN else f"separator {sep!r}"]
     if header is None:
@@ -214,8 +220,15 @@ def _find_header(rows: list[_Row], first: _Row, wanted: Sequence[str], titles: b
             ),
         )
     top, below = rows[0], rows[1:]
-    if keys.intersection(map(name_key, top.cells)) or not any(map(is_value, top.cells)):
+    if keys.intersection(map(name_key, top.cells)):
         return top
+    if not any(map(is_value, top.cells)):
+        is_spelled = width == 1 and len(top.cells[0]) > _LONGEST_NAME and " " not in top.cells[0]
+        return (
+            None
+            if is_spelled or (width == 1 and top.cells in (row.cells for row in below))
+            else top
+        )
     for i, cell in enumerate(top.cells):
         numbers = sum(_is_number(row.cells[i]) for row in below if i < len(row.cells))
         if cell and not is_value(cell) and 2 * numbers > len(below):

@@ -4,15 +4,15 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from hmmseg._types import Array
-from hmmseg.emissions import Categorical, Emissions
+from hmmseg.emissions import Categorical
 from hmmseg.hmm import HMM
-from hmmseg.io._layout import ONE_COLUMN, find_columns, given_separator, is_value
+from hmmseg.io._layout import ONE_COLUMN, find_columns, given_separator, is_value, name_key
 from hmmseg.io._letters import alphabet_of
 from hmmseg.io._numbers import MISSING
 from hmmseg.io._text import codec_for, counted, shown
@@ -22,6 +22,8 @@ _MOST_BYTES = 1 << 16  # at a time
 _MOST_TITLES = 20
 _LONGEST_LINE = 1 << 24
 _HEADER = re.compile(r">([^\n]*)\n")
+_REMARK = re.compile(r"^#[^\n]*\n", re.MULTILINE)
+_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
 def arriving_text(source: Any, encoding: str | None) -> Iterator[str]:
@@ -50,7 +52,7 @@ def letter_chunks(model: HMM, texts: Iterable[str]) -> tuple[HMM, Chunks]:
     def chunks() -> Chunks:
         held = ""
         for text in texts:
-            *parts, rest = _HEADER.split(held + text)
+            *parts, rest = _HEADER.split(_REMARK.sub("", held + text))
             rest, mark, held = rest.partition(">")
             held = _bounded(mark + held)
             for name, letters in zip([None, *parts[1::2]], [*parts[::2], rest], strict=True):
@@ -65,12 +67,14 @@ class Rows:
 
     def __init__(
         self,
-        emissions: Emissions,
+        model: HMM,
         columns: list[str] | None,
         sep: str | None,
         decimal: str | None,
         skip_rows: int,
+        say: Callable[[str], None],
     ) -> None:
+        self._say, self._usual, emissions = say, model.about.columns or (), model.emissions
         self._emissions, self._columns, self._decimal = emissions, columns or [], decimal
         self._sep = self._given_sep = sep and given_separator(sep)
         self._skip_rows = skip_rows
@@ -125,10 +129,15 @@ class Rows:
         if self._has_words:
             is_header = bool(self._columns) or not any(map(self._is_symbol, cells))
         else:
-            is_header = not any(map(is_value, cells))
+            is_header = not any(
+                is_value(cell.strip()) or cell.strip()[:1].isdigit() for cell in cells
+            )
         names = cells if is_header else [f"column{i + 1}" for i in range(len(cells))]
         try:
-            self._chosen = find_columns(names, self._columns) or list(range(len(cells)))
+            has_usual = set(map(name_key, self._usual)) <= set(map(name_key, names))
+            self._chosen = find_columns(names, self._columns or self._usual * has_usual) or list(
+                range(len(cells))
+            )
         except ValueError as error:
             if not is_header or self._line > self._skip_rows + _MOST_TITLES:
                 raise (self._doubt or error) from None
@@ -140,6 +149,10 @@ class Rows:
                 f"{shown(line)} gives {counted(len(self._chosen), 'column')}, and the model takes "
                 f"{wanted}; choose with --columns, or give --decimal ',' or --skip-rows"
             )
+        parts = "one column" if self._sep == ONE_COLUMN else f"separator {self._sep!r}"
+        self._say(
+            f"standard input: {parts}, {f'header {shown(line)}' if is_header else 'no header'}"
+        )
         return is_header
 
     def _split(self, line: str) -> list[str]:
@@ -158,6 +171,8 @@ class Rows:
         if self._has_words:
             return cell
         has_commas = self._decimal == "," or (self._decimal is None and self._sep == ";")
+        if has_commas and self._decimal is None and _GROUPED.fullmatch(cell):
+            raise ValueError(f"the point in {shown(cell)} may mark thousands; give --decimal")
         try:
             if "_" in cell or (self._decimal == "," and "." in cell):
                 raise ValueError

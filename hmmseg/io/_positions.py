@@ -31,7 +31,9 @@ def read_positions(
             return numbers[order].astype(np.int64)[:, None] + np.arange(2), notes
     readings = _read_dates(cells, column, dates)
     if not readings:
-        return None, ["positions are neither numbers nor dates, so their order is not checked"]
+        return None, [
+            "not all positions are numbers, or dates spelled alike, so order is not checked"
+        ]
     each = [order_notes(cells, column, times, lengths, order) for times in readings]
     if len(readings) == 2 and (differs := np.abs(readings[0] - readings[1]) > 0).any():
         doubt = (

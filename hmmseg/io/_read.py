@@ -40,6 +40,7 @@ def read(
     decimal: str | None = None,
     skip_rows: int | None = None,
     encoding: str | None = None,
+    no_header: bool = False,
 ) -> Dataset:
     """Read one file or several: FASTA, a table, Parquet, bedGraph, NumPy or a list of numbers.
 
@@ -61,6 +62,8 @@ def read(
         above the header. Each is detected by default.
     encoding : str, optional
         UTF-8 by default.
+    no_header : bool
+        Take the first row as data, even if it looks like names.
 
     Raises
     ------
@@ -79,7 +82,21 @@ def read(
         if value not in (None, *choices):
             raise ValueError(f"--{flag} is {value!r}; choose from {', '.join(choices)}")
     names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
-    options = Options(names, by, position, labels, text, dates, sep, decimal, skip_rows, encoding)
+    if not all(isinstance(name, str | None) for name in [*(names or ()), by, position, labels]):
+        raise ValueError("columns go by their names, such as 'column1'; give strings")
+    options = Options(
+        names,
+        by,
+        position,
+        labels,
+        text,
+        dates,
+        sep,
+        decimal,
+        skip_rows,
+        encoding,
+        no_header or None,
+    )
     parts = [_read_file(own, options) for own in paths]
     data = _numbered(parts[0] if len(parts) == 1 else _joined(parts))
     if bin_size is not None:
@@ -120,7 +137,11 @@ def _read_file(path: str, options: Options) -> Dataset:
 
 def _joined(parts: list[Dataset]) -> Dataset:
     def form(part: Dataset) -> tuple[Any, ...]:
-        return list(map(name_key, part.columns)), part.values.dtype.kind in "SU"
+        return (
+            list(map(name_key, part.columns)),
+            part.values.dtype.kind in "SU",
+            part.positions is None and part.intervals is None,
+        )
 
     first = parts[0]
     for part in parts:
@@ -135,20 +156,22 @@ def _joined(parts: list[Dataset]) -> Dataset:
         arrays = [getattr(part, name) for part in parts]
         return None if any(array is None for array in arrays) else np.concatenate(arrays)
 
-    # A name that several files use gets its file's in front.
+    # If files share a name, every name gets its file's in front.
     uses = Counter(name for part in parts for name in set(part.names))
+    is_shared = max(uses.values()) > 1
     stems = [_split_name(part.origins[0].path)[0] for part in parts]
     if len(set(stems)) < len(stems):
         stems = [part.origins[0].path for part in parts]
     names = (
-        f"{stem}:{name}" if uses[name] > 1 else name
+        f"{stem}:{name}" if is_shared and name != stem else name
         for stem, part in zip(stems, parts, strict=True)
         for name in part.names
     )
     return replace(
         first,
         names=tuple(names),
-        notes=sum((part.notes for part in parts), ()),
+        notes=sum((part.notes for part in parts), ())
+        + ("files share sequence names, so each gets its file's in front",) * is_shared,
         origins=sum((part.origins for part in parts), ()),
         letter_counts=dict(sum((Counter(part.letter_counts) for part in parts), Counter())),
         **{
@@ -162,19 +185,25 @@ def _numbered(data: Dataset) -> Dataset:
     if data.labels is None:
         return data
     words, codes = np.unique(data.labels, return_inverse=True)
-    if not (names := [word for word in words.tolist() if word]):
+    spellings, remark = words.tolist(), ""
+    if are_numbers := all(re.fullmatch(r"([-+]?\d+(\.\d*)?)?", word) for word in spellings):
+        spellings = [word and f"{float(word):.15g}" for word in spellings]
+        if "-1" in spellings and "0" in spellings:
+            remark = "; -1 is a state like the others, so leave a cell empty if it is unknown"
+    if not (names := sorted(set(spellings) - {""}, key=float if are_numbers else None)):
         raise ValueError("the --labels column is empty; choose another")
-    if all(re.fullmatch(r"[-+]?\d+(\.\d*)?", name) for name in names):
-        names.sort(key=float)
     numbers = {name: number for number, name in enumerate(names)}
-    labels = np.array([numbers.get(word, -1) for word in words.tolist()], np.int32)[codes]
+    labels = np.array([numbers.get(word, -1) for word in spellings], np.int32)[codes]
     note = f"{np.count_nonzero(labels >= 0)} labels, numbered from 0 in the order {listed(names)}"
-    return replace(data, labels=labels, label_names=tuple(names), notes=(*data.notes, note))
+    return replace(
+        data, labels=labels, label_names=tuple(names), notes=(*data.notes, note + remark)
+    )
 
 
 def _binned(data: Dataset, size: int) -> Dataset:
     if data.intervals is not None and data.positions is None:
         raise ValueError("--bin-size is for files without intervals of their own; leave it out")
+    data.require_intervals("--bin-size")
     if data.intervals is not None:
         starts = data.intervals[:, 0]
     else:
@@ -201,4 +230,4 @@ def _transformed(data: Dataset, transform: str) -> Dataset:
         values = np.diff(values, axis=0, prepend=np.nan)
         values[data.offsets[data.lengths > 0]] = np.nan
         note += "; the first of each sequence, and any after a gap, is missing"
-    return replace(data, values=values, notes=(*data.notes, note))
+    return replace(data, values=values, transform=transform, notes=(*data.notes, note))

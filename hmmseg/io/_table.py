@@ -45,6 +45,10 @@ def read_table(path: str, stem: str, kind: str, options: Options) -> Dataset:
         chosen = find_columns(header, options.columns or ())
         if label in chosen:
             raise ValueError(f"{shown(header[label or 0])} is in --columns and --labels; drop one")
+        if not chosen and options.text is not None:
+            free = [i for i in range(len(header)) if i not in (group, place, label)]
+            chosen = [i for i in free if not cells.holds(i, _WHOLE_CELL)]
+            chosen = chosen if len(chosen) == 1 else []
         chosen = chosen or _numeric(cells, {group, place, label}, options.columns is not None)
         if options.text == "letters":
             if len(chosen) > 1 or place is not None:
@@ -83,7 +87,12 @@ def read_table(path: str, stem: str, kind: str, options: Options) -> Dataset:
 
 
 def _values(cells: Cells, chosen: list[int], options: Options, notes: list[str]) -> Array:
-    """A single column in which no cell is a number holds words."""
+    """A single column in which no cell is a number holds words, unless all are true or false."""
+    for column in chosen if options.text is None else ():
+        cell = f"upper({_or_empty(column)})"
+        if not cells.rows(f"SELECT 1 FROM cells WHERE {cell} NOT IN ('TRUE', 'FALSE', '') LIMIT 1"):
+            numbers = f"CASE {cell} WHEN 'TRUE' THEN '1' WHEN 'FALSE' THEN '0' ELSE '' END"
+            cells.connection.execute(f"UPDATE cells SET c{column} = {numbers}")
     if len(chosen) == 1 and (options.text == "words" or not cells.holds(chosen[0], _WHOLE_CELL)):
         if ((words := _words(cells, chosen[0], "--columns")) != "").any():
             notes.append(f"took each cell of {shown(cells.layout.names[chosen[0]])} as one symbol")
@@ -126,15 +135,19 @@ def _words(cells: Cells, column: int, flag: str) -> Array:
             f"{cells.describe(long[0][0], column)} is too long for one symbol; check {flag}, or "
             "give --text letters if it spells a sequence"
         )
+    return cells.array(_or_empty(column)).astype(str)
+
+
+def _or_empty(column: int) -> str:
     is_missing = f"upper(c{column}) IN ({', '.join(map(literal, MISSING))})"
-    return cells.array(f"CASE WHEN {is_missing} THEN '' ELSE c{column} END").astype(str)
+    return f"CASE WHEN {is_missing} THEN '' ELSE c{column} END"
 
 
 def _spelled(cells: Cells, path: str, column: int, group: int | None, label: int | None) -> Dataset:
     """Each row is a sequence."""
 
     def letters(column: int) -> tuple[Array, NDArray[np.int64]]:
-        texts = cells.array(f"replace(c{column}, ' ', '')").tolist()
+        texts = cells.array(f"replace({_or_empty(column)}, ' ', '')").tolist()
         return as_array("".join(texts), "x"), np.array(list(map(len, texts)), np.int64)
 
     (values, lengths), labels = letters(column), None

@@ -47,9 +47,14 @@ def write_segments(
     With `path` None, they go to standard output as TSV.
     """
     check_output(path, SEGMENT_ENDINGS, (origin.path for origin in data.origins))
-    if not isinstance(segments, Segments) or (len(segments) and segments.stop[-1] != len(data)):
+    if not isinstance(segments, Segments) or not np.array_equal(
+        np.bincount(segments.sequence, segments.stop - segments.start, len(data.lengths)),
+        data.lengths,
+    ):
         raise ValueError("segments are not those of data; give model.segment(data)")
     is_bed, offsets = os.fspath(path or "").lower().endswith(".bed"), data.offsets
+    if is_bed:
+        data.require_intervals("BED")
     names = np.array([_chromosome(name) for name in data.names] if is_bed else data.names, object)
     spans = None
     if data.intervals is not None and len(segments):
@@ -126,7 +131,7 @@ def blocks_of(length: int) -> Iterator[slice]:
 
 def write_table(path: Path, blocks: Iterable[Columns], digits: int | None = 6) -> None:
     """Write blocks of rows in the format of the ending. Each is flushed to standard output."""
-    ending = os.path.splitext(os.fspath(path or ""))[1].lower()
+    ending = "." + os.fspath(path or "").rpartition(".")[2].lower()
     with nullcontext(sys.stdout) if path is None else replace_whole(path) as file:
         if ending == ".json":
             _write_json(file, blocks)
@@ -150,6 +155,8 @@ def _write_json(file: TextIO, blocks: Iterable[Columns]) -> None:
 
 
 def _named(states: Array, names: Sequence[str] | None) -> Array:
+    if names and states.max(initial=0) >= len(names):
+        raise ValueError(f"state_names has {len(names)} entries; give one for each state")
     return states if not names else np.asarray(np.array(names, object)[states])
 
 

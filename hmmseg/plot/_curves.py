@@ -40,6 +40,8 @@ def trade_off(curve: TradeOff, ax: Axes | None = None) -> Axes:
         ax.scatter(-curve.log_path[at], curve.accuracy[at], 70, colour, marker=marker, zorder=3)
         for at, colour, marker in zip(points, PALETTE[1:], "so^", strict=False)
     ]
+    ax.ticklabel_format(useOffset=False)
+    ax.xaxis.set_major_locator(MaxNLocator(4))
     ax.set(xlabel="log P(path | x) / n", ylabel="accuracy")
     put_key(ax, marks, list(points.values()))
     return ax

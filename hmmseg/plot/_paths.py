@@ -73,7 +73,7 @@ def segments(
     ax.set_xlim(-0.5, n - 0.5)
     ax.tick_params(bottom=False, labelbottom=False)
     _label_positions(band, x, n)
-    add_key(ax, len(palette), state_names)
+    add_key(ax, len(palette), state_names or (model.about.states if labels is None else None))
     return ax
 
 
@@ -238,7 +238,8 @@ def _draw_data(ax: Axes, evidence: Evidence, edges: Ints, columns: Sequence[str]
             n_lanes
         )
         ax.set(ylim=(0.5 - n_lanes, 0.5))
-        ax.set_yticks(-np.arange(n_lanes), names)
+        ranges = (f"\n{a:.3g} to {b:.3g}" * (n_lanes <= 6) for a, b in zip(low, high, strict=True))
+        ax.set_yticks(-np.arange(n_lanes), list(map(str.__add__, names, ranges)))
     else:
         ax.set_ylabel(names[0] if columns else "x")
     for means, lows, highs in table.transpose(2, 1, 0):

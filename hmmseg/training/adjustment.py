@@ -49,7 +49,9 @@ class Adjustment:
             for name, part in parameters_of(model).items()
             if part.kind in ("distribution", "probability")
         }
-        rules = replace(estimator.rules, pseudocounts=counts)
+        rules = replace(
+            estimator.rules, pseudocounts=counts, priors=estimator.rules.priors if is_data else {}
+        )
         return Estimator(rules, "mixture" if estimator.chain == "mixture" else "free")
 
     def _step(

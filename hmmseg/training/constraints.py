@@ -15,6 +15,12 @@ from hmmseg.parameters import FIXED, Rules
 from hmmseg.resolution import Resolution
 
 _PART = re.compile(r"\s*([\w.]+)\s*(?:\[([^\]]*)\])?\s*")
+_AVERAGED = {
+    ("means", "location"),
+    ("variances", "positive"),
+    ("covariances", "covariance"),
+    ("rates", "positive"),
+}
 _SYNONYMS = {"variances": "covariances", "covariances": "variances"}
 
 
@@ -31,11 +37,12 @@ class Constraints:
         self._fixed: set[str] = set()
         self._groups: dict[str, Array] = {}
         self._pseudocounts: dict[str, Floats] = {}
+        self._priors: dict[str, Floats] = {}
         self.names_states = False  # if so, the states must keep their order
 
     def rules(self, resolution: Resolution) -> Rules:
         groups = {name: v for name, v in self._groups.items() if name not in self._fixed}
-        return Rules(resolution, frozenset(self._fixed), groups, self._pseudocounts)
+        return Rules(resolution, frozenset(self._fixed), groups, self._pseudocounts, self._priors)
 
     def fix(self, fixed: Any) -> None:
         for text in _as_texts(fixed, "fixed"):
@@ -102,6 +109,36 @@ class Constraints:
             self._pseudocounts["transitions"] = (
                 self._pseudocounts.get("transitions", 0) + stickiness * stays
             )
+
+    def add_priors(self, priors: Mapping[str, Any]) -> None:
+        known = [
+            name
+            for name, kind in self._kinds.items()
+            if (name.rpartition(".")[2], kind) in _AVERAGED
+        ]
+        for key, pair in priors.items():
+            if not (names := [name for name in self._names(str(key)) if name in known]):
+                raise ValueError(f"priors names {key!r}; it takes Gaussian parameters and rates")
+            for name in names:
+                try:
+                    total, weight = (np.broadcast_to(part, self._shapes[name]) for part in pair)
+                    prior = np.array([total, weight], float).reshape(2, -1)
+                except (TypeError, ValueError):
+                    raise ValueError(
+                        f"priors[{key!r}] must be a total and a weight, each a number or of shape "
+                        f"{self._shapes[name]}"
+                    ) from None
+                is_sound = np.isfinite(prior).all(axis=0) & (prior[1] >= 0)
+                if not (
+                    is_sound & (prior[0] >= 0) if self._kinds[name] == "positive" else is_sound
+                ).all():
+                    raise ValueError(f"priors[{key!r}] is negative or not finite; give 0 or more")
+                if self._kinds[name] == "location" and name in self._groups:
+                    raise ValueError(f"{name} has a prior, and is tied or fixed in part; drop one")
+                self._priors[name] = prior
+                self.names_states |= bool(
+                    np.ptp(prior.reshape(2, self._n_states, -1), axis=1).any()
+                )
 
     def _names(self, word: str) -> list[str]:
         if word == "emissions":

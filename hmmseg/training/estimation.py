@@ -43,7 +43,7 @@ class Estimator(NamedTuple):
             rules.fixed,
             *(
                 {k: v[at] if k == "transitions" and v.ndim else v for k, v in named.items()}
-                for named in (rules.groups, rules.pseudocounts)
+                for named in (rules.groups, rules.pseudocounts, rules.priors)
             ),
         )
 

@@ -1,6 +1,7 @@
 """The public entry to training."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from hmmseg.decoding.decoders import Decoder
 from hmmseg.evidence import observe
 from hmmseg.hmm import HMM
 from hmmseg.revealed import read_pins
+from hmmseg.sequences import Joined
 from hmmseg.training.data import is_family, read_without_model
 from hmmseg.training.method import Method
 from hmmseg.training.progress import reporter
@@ -39,6 +41,7 @@ def fit(
     stationary: bool = False,
     pseudocount: float | Mapping[str, ArrayLike] = 0,
     stickiness: float = 0,
+    priors: Mapping[str, tuple[ArrayLike, ArrayLike]] | None = None,
     max_iter: int = 1000,
     tol: float | None = None,
     n_starts: int | None = None,
@@ -86,6 +89,9 @@ def fit(
         Added to the count behind each probability that is not 0, or to those of named parameters.
     stickiness : float
         Added to the count of each state's moves to itself.
+    priors : dict, optional
+        For Gaussian parameters and rates, each of which is estimated as a total over a weight: what
+        to add to those two.
     max_iter : int
     tol : float, optional
         Stop when an iteration changes the log-likelihood by less: by default 1e-6, or 0.01 for
@@ -99,7 +105,7 @@ def fit(
         function is called with the number of steps so far and the latest log-likelihood.
     **options
         ``covariance="full"`` for gaussian and gaussian-mixture; ``n_components=`` for the latter;
-        ``symbols=`` and ``missing=`` for categorical.
+        ``symbols=`` and ``missing=``, or ``n_symbols=``, for categorical.
 
     Examples
     --------
@@ -116,7 +122,7 @@ def fit(
         evidence = observe(init, x, lengths, revealed)
         emissions, sequences, pins = init.emissions, evidence.sequences, evidence.pins
     elif fixed is not None and (fixed := fixed if isinstance(fixed, str) else list(fixed)):
-        raise ValueError("fixed refers to a model, but init is not given; give init")
+        raise ValueError("fixed keeps parts of a model to start from; give init")
     elif n_states is None:
         raise ValueError("give n_states, or a model to start from as init")
     elif np.ndim(n_states):
@@ -131,9 +137,16 @@ def fit(
         trainer.constraints.fix(fixed)
         trainer.constraints.tie(tied)
         trainer.constraints.smooth(pseudocount, stickiness)
+        trainer.constraints.add_priors(priors or {})
         if init is None:
-            return trainer.from_starts(n_starts, stationary)
-        return trainer.from_model(init, stationary)
+            result = trainer.from_starts(n_starts, stationary)
+        else:
+            result = trainer.from_model(init, stationary)
+    if init is not None and any(init.about):
+        return replace(result, model=result.model.replace(about=init.about))
+    if isinstance(x, Joined):
+        return replace(result, model=x.described(result.model, revealed))
+    return result
 
 
 def _check_init(init: HMM, n_states: Any, family: Any, options: dict[str, Any]) -> None:
