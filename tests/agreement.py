@@ -26,7 +26,7 @@ def check_every_engine(model, x, lengths=None):
             assert_allclose(found, truth.log_likelihoods, rtol=1e-12, atol=1e-11, err_msg=name)
             if truth.impossible_at is None:
                 _check_probabilities(model, x, lengths, truth)
-                _check_logs(model, x, lengths, truth, parts)
+                _check_logs(model, x, lengths, scores, truth, parts)
                 _check_hybrid(model, x, lengths, relative, truth, parts)
                 paths.append(model.decode(x, lengths=lengths))
             else:
@@ -64,10 +64,12 @@ def _check_probabilities(model, x, lengths, truth):
         assert_allclose(counts.emissions, expected, rtol=1e-9, atol=1e-7)
 
 
-def _check_logs(model, x, lengths, truth, parts):
+def _check_logs(model, x, lengths, scores, truth, parts):
     """However improbable a state is, the posterior moves must lead to its log probability."""
     logs = Smoothed(observe(model, x, lengths)).window(0, len(x))
-    assert_allclose(logs.posterior, truth.log_posterior.astype(float), rtol=1e-9, atol=1e-8)
+    # Two ways to compute an outlier's scores already differ in the last digit of those.
+    rounding = 4 * np.spacing(np.abs(scores[np.isfinite(scores)]).max())
+    assert_allclose(logs.posterior, truth.log_posterior.astype(float), 1e-9, 1e-8 + rounding)
     leaving = logs.posterior - np.where(logs.posterior > -np.inf, logs.beta, 0)
     moves = oracles.log(oracles.matrices(model, len(x) - 1))
     arriving = np.logaddexp.reduce(leaving[:-1, :, None] + moves, axis=1) + logs.onward[:-1]
