@@ -6,6 +6,7 @@ from glob import glob
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py
 from setuptools.errors import BaseError, CCompilerError
 
 # Contraction is off because a fused multiply-add would change the scores that define a path.
@@ -29,18 +30,29 @@ class BuildKernels(build_ext):
             ) from error
 
 
+class BuildWithHeader(build_py):
+    def run(self):
+        super().run()
+        self.mkpath(folder := os.path.join(self.build_lib, "hmmseg", "include"))
+        self.copy_file("csrc/hmmseg.h", folder)
+
+
 def compiled_backend():
     kernels = Extension(
         "hmmseg._backend.compiled.kernels",
         ["hmmseg/_backend/compiled/kernels.pyx", *sorted(glob("csrc/*.c"))],
-        depends=[*sorted(glob("csrc/*.h")), *sorted(glob("hmmseg/_backend/compiled/*.px[di]"))],
+        depends=[
+            *sorted(glob("csrc/*.h")),
+            *sorted(glob("hmmseg/_backend/compiled/*.px[di]")),
+            "hmmseg/api.pxd",
+        ],
         include_dirs=["csrc"],
         define_macros=[("Py_LIMITED_API", "0x030B0000")] if STABLE_ABI else [],
         py_limited_api=STABLE_ABI,
     )
     return {
         "ext_modules": [kernels],
-        "cmdclass": {"build_ext": BuildKernels},
+        "cmdclass": {"build_ext": BuildKernels, "build_py": BuildWithHeader},
         "options": {"bdist_wheel": {"py_limited_api": "cp311"}} if STABLE_ABI else {},
     }
 

@@ -192,6 +192,36 @@ typedef enum { HMMSEG_SCALAR, HMMSEG_BASELINE, HMMSEG_AVX2, HMMSEG_AVX512 } hmms
 /* The kernels for `isa`, or NULL if this build or this processor lacks it. */
 const hmmseg_kernels *hmmseg_kernels_for(hmmseg_isa isa);
 
+/* ---- Whole sequences: the way in for most callers ---- */
+
+#define HMMSEG_MODEL_VERSION 1
+#define HMMSEG_TOO_LONG (-2) /* over HMMSEG_MAX_BLOCK */
+
+/* A prepared model. It is read-only, so threads may share it, each with its own `work`. Later
+ * versions only append members. `x` is as hmmseg_source.data. The last two functions return
+ * HMMSEG_POSSIBLE, HMMSEG_TOO_LONG, or the first position that no path reaches. */
+typedef struct hmmseg_model hmmseg_model;
+struct hmmseg_model {
+    size_t version, n_states;
+    size_t (*work_bytes)(const hmmseg_model *model, size_t n); /* enough for any length up to n */
+    int64_t (*viterbi)(const hmmseg_model *model, const void *x, size_t n, int32_t *path,
+                       void *work);
+    /* `table` is [n][K], or NULL for the log-likelihood alone. */
+    int64_t (*posterior)(const hmmseg_model *model, const void *x, size_t n, double *table,
+                         double *log_likelihood, void *work);
+
+    const hmmseg_kernels *kernels;
+    const hmmseg_chain *best, *sums;
+    hmmseg_source source;
+};
+
+/* `best` is a max-plus chain, and `sums` a sum-product one or, if `posterior` is not to be called,
+ * NULL. They and the source's parameters must outlive the model. */
+hmmseg_model hmmseg_model_of(const hmmseg_kernels *kernels, const hmmseg_chain *best,
+                             const hmmseg_chain *sums, hmmseg_source source);
+
+/* ---- Smaller kernels ---- */
+
 /* Inverse-transform sampling: draws[t] is the number of entries of row rows[t] of `cumulative`
  * that are at most uniforms[t], and less than n_outcomes. */
 void hmmseg_draw(size_t length, size_t n_outcomes, const double *cumulative, /* [][n_outcomes] */

@@ -30,3 +30,10 @@ def label_log_sums(logs: Floats, labels: Array | None) -> Floats:
     if labels is None:
         return logs
     return np.column_stack([log_sum(logs[:, labels == label]) for label in range(labels.max() + 1)])
+
+
+def weighted_logs(counts: Floats, probabilities: Floats) -> float:
+    """Return the sum of counts times log probabilities, in which 0 log 0 is 0."""
+    is_seen = counts > 0
+    with np.errstate(divide="ignore"):
+        return float(counts[is_seen] @ np.log(probabilities[is_seen]))

@@ -41,6 +41,7 @@ from hmmseg.infinite.misclassification import Misclassification, misclassificati
 from hmmseg.infinite.nodes import Nodes, find_nodes
 from hmmseg.infinite.scan import Barriers, cut_at_barriers, find_barriers, settled_path
 from hmmseg.io import Dataset, read, write_positions, write_segments
+from hmmseg.native import NativeModel, get_include
 from hmmseg.revealing.inquiry import Inquiry, repair_viterbi
 from hmmseg.revealing.planning import BudgetCurve, budget_curve, intervene
 from hmmseg.streams.decoding import Stream
@@ -84,6 +85,7 @@ __all__ = [
     "Labels",
     "Misclassification",
     "Multinomial",
+    "NativeModel",
     "NegativeBinomial",
     "Nodes",
     "ObservationError",
@@ -116,6 +118,7 @@ __all__ = [
     "find_nodes",
     "fit",
     "forgetting",
+    "get_include",
     "intervene",
     "is_barrier",
     "load",

@@ -10,6 +10,7 @@ from hmmseg._backend.driver import SMOOTHING, block_edges, sweep
 from hmmseg._backend.fallback.tally import one_hot
 from hmmseg._backend.protocol import GAUSSIAN, SCORES, Block, Counts, Outcome, Source
 from hmmseg._backend.threads import map_in_threads
+from hmmseg._probabilities import weighted_logs
 from hmmseg._types import Floats, States
 from hmmseg.emissions import Emissions
 from hmmseg.evidence import Evidence
@@ -96,6 +97,18 @@ def path_statistics(evidence: Evidence, path: States) -> Statistics:
     total = reduce(merge, map_in_threads(lambda group: reduce(merge, map(count, group)), groups))
     firsts = path[np.append(0, stops[:-1])]
     return total._replace(starts=np.bincount(firsts, minlength=n_states).astype(float))
+
+
+def score_path(evidence: Evidence, path: States) -> float:
+    """Return log p(x, path) from counts, if the family `can_score_statistics` and x is valid."""
+    model, counted = evidence.model, path_statistics(evidence, path)
+    if counted.starts.sum() + counted.moves.sum() < evidence.length:
+        return -np.inf
+    return (
+        weighted_logs(counted.starts, model.start)
+        + weighted_logs(counted.moves, model._chain.values[0])
+        + model.emissions.score_statistics(counted.emissions)
+    )
 
 
 def _room_for(source: Source, n_states: int) -> Floats | None:

@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hmmseg._backend.driver import Rim
 from hmmseg._backend.protocol import Source
 from hmmseg._checks import as_whole_numbers
 from hmmseg._types import Array, States
@@ -17,6 +18,8 @@ from hmmseg.sequences import Joined, Sequences, read_sequences
 
 class Evidence:
     """Sequences scored by a model, with any states that are known: the driver's feed."""
+
+    rim: Rim | None = None
 
     def __init__(self, model: Model, sequences: Sequences, pins: tuple[Pins, ...] = ()) -> None:
         self.model, self.sequences, self.pins = model, sequences, pins

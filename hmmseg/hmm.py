@@ -19,6 +19,7 @@ from hmmseg.decoding.segments import by_sequence, segment
 from hmmseg.evidence import Evidence, observe
 from hmmseg.forecasting import forecast
 from hmmseg.model import Model
+from hmmseg.native import SHORT, short_viterbi
 from hmmseg.revealed import read_pins
 from hmmseg.sequences import Joined, as_lengths, read_sequences
 from hmmseg.smoothing import Smoothed
@@ -152,6 +153,10 @@ class HMM(Model):
         `min_length`, one number or one for each state, is the least length of a segment. A
         sequence that is shorter still is one segment.
         """
+        is_plain = lengths is revealed is end is min_length is out is None and decoder == "viterbi"
+        is_short = type(x) is np.ndarray and x.ndim and 0 < len(x) * self.n_states <= SHORT
+        if is_plain and is_short and (path := short_viterbi(self, x)) is not None:
+            return path
         evidence = observe(self, x, lengths, revealed, end)
         return evidence.sequences.answer(decode(evidence, decoder, min_length, out))
 

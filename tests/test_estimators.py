@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from hmmlearn import hmm
-from models import normalised
+from models import normalised, random_case
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
@@ -14,6 +14,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import hmmseg as hs
 from hmmseg import estimators
+from hmmseg.counting import score_path
+from hmmseg.evidence import observe
 
 LENGTHS = [150, 1, 249]
 CHAIN = {"startprob_": np.array([0.4, 0.6]), "transmat_": np.array([[0.9, 0.1], [0.2, 0.8]])}
@@ -159,3 +161,16 @@ def test_in_a_pipeline():
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+def test_a_path_scores_the_same_from_its_counts(engine):
+    n_possible = 0
+    for seed in range(200):
+        model, x, _ = random_case(seed, longest=100)
+        if model.emissions.can_score_statistics and model.log_likelihood(x) > -np.inf:
+            for path in (model.decode(x), model.decode(x, "pmap"), np.zeros(len(x), np.int32)):
+                expected = model.log_likelihood(x, revealed=path)
+                found = score_path(observe(model, x, None), path)
+                assert found == pytest.approx(expected, rel=1e-10, abs=1e-10)
+                n_possible += expected > -np.inf
+    assert n_possible > 100

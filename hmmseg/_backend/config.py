@@ -8,9 +8,12 @@ from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
 from numbers import Integral
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hmmseg._backend.protocol import Backend
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 _BACKENDS = ("auto", "compiled", "python")
 _INSTRUCTION_SETS = ("scalar", "baseline", "avx2", "avx512")
@@ -25,6 +28,7 @@ class _Settings(NamedTuple):
     backend: str | None = None
     threads: int | None = None
     isa: str | None = None
+    executor: "Executor | None" = None
 
 
 class _Choice(NamedTuple):
@@ -39,7 +43,11 @@ _settings = ContextVar("hmmseg settings", default=_NOTHING_SET)
 
 @contextmanager
 def config(
-    *, backend: str | None = None, threads: int | None = None, isa: str | None = None
+    *,
+    backend: str | None = None,
+    threads: int | None = None,
+    isa: str | None = None,
+    executor: "Executor | None" = None,
 ) -> Iterator[None]:
     """Set how the calls in a ``with`` block run, in this thread.
 
@@ -51,6 +59,8 @@ def config(
         The most threads that one call may use.
     isa : {"scalar", "baseline", "avx2", "avx512"}, optional
         The highest instruction set to use.
+    executor : concurrent.futures.Executor, optional
+        Runs the starts of a fit, and simulations.
 
     Examples
     --------
@@ -60,11 +70,14 @@ def config(
     instruction set: none (the python backend leaves that to NumPy)
     threads: 1 (set by hmmseg.config)
     """
+    if executor is not None and not hasattr(executor, "submit"):
+        raise TypeError(f"executor is {executor!r:.60}; give a concurrent.futures.Executor")
     outer = _settings.get()
     inner = _Settings(
         outer.backend if backend is None else _one_of(backend, _BACKENDS, "backend"),
         outer.threads if threads is None else _thread_count(threads, "threads"),
         outer.isa if isa is None else _one_of(isa, _INSTRUCTION_SETS, "isa"),
+        outer.executor if executor is None else executor,
     )
     if backend == "compiled":
         _choose(backend, None)
@@ -103,8 +116,18 @@ def thread_count() -> int:
     return _threads()[0]
 
 
+def current_executor() -> Any:
+    return _settings.get().executor
+
+
+def portable_settings() -> dict[str, Any]:
+    """Return the arguments of `config` for one task that runs elsewhere."""
+    settings = _settings.get()
+    return {"backend": settings.backend, "isa": settings.isa, "threads": 1}
+
+
 def _wishes() -> tuple[str | None, str | None]:
-    backend, _, isa = _settings.get()
+    backend, _, isa, _ = _settings.get()
     return backend or os.environ.get("HMMSEG_BACKEND"), isa or os.environ.get("HMMSEG_ISA")
 
 

@@ -6,6 +6,7 @@ again in order. Nothing here depends on the number of threads, so no result does
 """
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import reduce
 from typing import Generic, NamedTuple, NoReturn, Protocol, TypeVar
 
@@ -38,6 +39,19 @@ class Feed(Protocol):
 
     def refuse(self, position: int) -> NoReturn:
         """Raise the error for data that no path gets past."""
+
+
+@dataclass
+class Rim:
+    """The boundaries of a feed that is part of a longer sequence, and what a sweep finds there.
+
+    A feed has one as its attribute `rim`. If it goes on, its last stop lies past its length.
+    """
+
+    enter: Floats | None
+    leave: Floats | None
+    next_enter: Floats | None = None
+    previous_leave: Floats | None = None
 
 
 class Task(NamedTuple):
@@ -83,9 +97,13 @@ def sweep(
     edges = block_edges(
         feed.length, recursion.n_slots, feed.step_bytes + task.tape_bytes * n_states
     )
-    if len(edges) > 2:
-        seams = Seams(recursion, feed, task, edges, allow_impossible)
-        return Sweep(seams, visit, merge, value_bytes).run()
+    if (rim := getattr(feed, "rim", None)) or len(edges) > 2:
+        seams = Seams(recursion, feed, task, edges, allow_impossible, rim)
+        values = Sweep(seams, visit, merge, value_bytes).run()
+        if rim:
+            rim.next_enter = seams.outcome(-1).next_enter
+            rim.previous_leave = seams.outcome(0).previous_leave
+        return values
     outcome, value = visit(Block(0, edges[1], feed.source(0, edges[1]), feed.stops, None, None))
     if outcome.impossible_at >= 0 and not allow_impossible:
         feed.refuse(outcome.impossible_at)
@@ -102,6 +120,7 @@ class Seams:
         task: Task,
         edges: list[int],
         allow_impossible: bool = False,
+        rim: Rim | None = None,
     ) -> None:
         self.recursion, self.feed, self.task, self.edges = recursion, feed, task, edges
         self.n_blocks = len(edges) - 1
@@ -116,6 +135,9 @@ class Seams:
         for edge in edges:
             if self._is_end(edge):
                 self._enters[edge] = self._leaves[edge] = None
+        if rim:
+            self._enters |= {0: rim.enter, edges[-1]: None}
+            self._leaves[edges[-1]] = rim.leave
         self._guess([edge for edge in edges if edge not in self._enters])
 
     def is_ready(self, index: int) -> bool:
@@ -138,16 +160,16 @@ class Seams:
         """Run the blocks whose boundaries were wrong or whose scores `changed`, and list them."""
         stale = set(changed) | {i for i, outcome in enumerate(self.outcomes) if outcome is None}
         for i, start in enumerate(self.edges[:-1]):
-            if i and self._correct(self._enters, start, self._outcome(i - 1).next_enter):
+            if i and self._correct(self._enters, start, self.outcome(i - 1).next_enter):
                 stale.add(i)
             if i in stale:
                 backward = self.task.backward
                 self.outcomes[i] = self.recursion.forward(self.block(i)) if backward else run(i)
-            if self._outcome(i).impossible_at >= 0 and not self._allow_impossible:
-                self.feed.refuse(start + self._outcome(i).impossible_at)
+            if self.outcome(i).impossible_at >= 0 and not self._allow_impossible:
+                self.feed.refuse(start + self.outcome(i).impossible_at)
         for i in reversed(range(self.n_blocks if self.task.backward else 0)):
             if i + 1 < self.n_blocks:
-                leave = self._outcome(i + 1).previous_leave
+                leave = self.outcome(i + 1).previous_leave
                 assert leave is not None
                 if self._correct(self._leaves, self.edges[i + 1], leave):
                     stale.add(i)
@@ -155,7 +177,7 @@ class Seams:
                 self.outcomes[i] = run(i)
         return stale
 
-    def _outcome(self, index: int) -> Outcome:
+    def outcome(self, index: int) -> Outcome:
         outcome = self.outcomes[index]
         assert outcome is not None
         return outcome
@@ -225,7 +247,7 @@ class Seams:
         stops = self.feed.stops
         first, last = stops.searchsorted((start, stop), "right").tolist()
         if start == (stops[first - 1] if first else 0):
-            enter = None
+            enter = None if start else self._enters[0]
         source = self.feed.source(start, stop)
         return Block(start, stop, source, stops[first:last] - start, enter, leave)
 

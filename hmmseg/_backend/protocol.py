@@ -1,6 +1,6 @@
 """What a backend offers. csrc/hmmseg.h gives each array's full contract."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -134,6 +134,9 @@ class MaxPlus(Recursion, Protocol):
         best_scores: Floats | None = None,
         n_best: int = ...,
     ) -> Outcome: ...
+    def handle(self, source: Source, sums: SumProduct | None) -> Any:
+        """Return the model for compiled callers, or None from the fallback."""
+
     def settle(self, best_scores: Floats, n_survivors: Array, following: int) -> States: ...
     def find_nodes(self, best_scores: Floats, max_order: int, is_end: bool) -> FoundNodes: ...
 

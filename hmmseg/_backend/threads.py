@@ -1,11 +1,12 @@
-"""Spreading calls over threads."""
+"""Spreading calls over threads, or over the user's executor."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextvars import copy_context
-from typing import TypeVar
+from contextvars import Context, copy_context
+from typing import Any, TypeVar
 
-from hmmseg._backend.config import config, thread_count
+from hmmseg._backend.config import config, current_executor, portable_settings, thread_count
+from hmmseg._extras import require_package
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -36,6 +37,38 @@ def map_in_threads(
         for helper in helpers:
             helper.result()
     return [results[index] for index in range(len(items))]
+
+
+def has_executor() -> bool:
+    return current_executor() is not None
+
+
+def map_in_executor(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """The calls may be in other processes, so they must return all that they change."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    executor, settings = current_executor(), portable_settings()
+    if isinstance(executor, ThreadPoolExecutor):
+        return list(executor.map(lambda item: _call(settings, function, item), items))
+    require_package("cloudpickle", "an executor of processes", "dask")
+    import cloudpickle
+
+    parcels = [cloudpickle.dumps((settings, function, item)) for item in items]
+    return list(map(cloudpickle.loads, executor.map(_call_packed, parcels)))
+
+
+def _call(settings: dict[str, Any], function: Callable[[Item], Result], item: Item) -> Result:
+    def call() -> Result:
+        with config(**settings):
+            return function(item)
+
+    return Context().run(call)  # a forked worker must not inherit the executor
+
+
+def _call_packed(parcel: bytes) -> bytes:
+    import cloudpickle
+
+    return bytes(cloudpickle.dumps(_call(*cloudpickle.loads(parcel))))
 
 
 def _next_of(waiting: deque[int]) -> int | None:

@@ -99,6 +99,14 @@ class Emissions(Frozen):
         """Return the statistics of two blocks together."""
         return first + second
 
+    @property
+    def can_score_statistics(self) -> bool:
+        return False
+
+    def score_statistics(self, statistics: Any) -> float:
+        """Return the sum of the log densities of the observations that `statistics` summarise."""
+        raise NotImplementedError
+
     def estimate(self, statistics: Any, rules: Rules) -> Values:
         """Return the most likely parameters. An empty state keeps those that it has."""
         return {}

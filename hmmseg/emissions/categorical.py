@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from hmmseg._backend.config import current_backend
 from hmmseg._backend.protocol import Source, log
 from hmmseg._checks import as_count, as_probabilities
-from hmmseg._probabilities import cumulative_rows, toward_uniform
+from hmmseg._probabilities import cumulative_rows, toward_uniform, weighted_logs
 from hmmseg._types import Array, Floats, Ints, States
 from hmmseg.emissions.base import (
     Fault,
@@ -161,6 +161,13 @@ class Categorical(Startable):
         known = is_count(codes, self.n_symbols)
         rows = codes[known].astype(np.intp)
         return np.array([np.bincount(rows, w, self.n_symbols) for w in weights[known].T], float)
+
+    @property
+    def can_score_statistics(self) -> bool:
+        return True
+
+    def score_statistics(self, statistics: Floats) -> float:
+        return weighted_logs(statistics, self.probs)
 
     def estimate(self, statistics: Floats, rules: Rules) -> Values:
         return {"probs": rules.shares("probs", self.parameters()["probs"], statistics)}

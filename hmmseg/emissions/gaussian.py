@@ -167,6 +167,17 @@ class Gaussian(Startable):
         merged[..., 2:] += self._products(shifts * np.sqrt(first[..., 0] * shares))
         return merged
 
+    @property
+    def can_score_statistics(self) -> bool:
+        return not self._is_full
+
+    def score_statistics(self, statistics: Floats) -> float:
+        is_seen = statistics[..., 0] > 0
+        weights, centres, squares = statistics[is_seen].T
+        means, scales, peaks = self._coefficients[is_seen].T
+        shifts, spreads = (centres - means) * scales, np.sqrt(squares) * scales
+        return float(weights @ (peaks - shifts**2) - spreads @ spreads)
+
     def estimate(self, statistics: Floats, rules: Rules) -> Values:
         weights, centres = statistics[..., 0], statistics[..., 1]
         means = self._best_means(weights, centres, rules)

@@ -15,7 +15,9 @@ from sklearn.utils.validation import validate_data
 from hmmseg._checks import as_count, as_numbers
 from hmmseg._probabilities import toward_uniform
 from hmmseg._types import Array, Floats
+from hmmseg.counting import score_path
 from hmmseg.emissions import Emissions
+from hmmseg.evidence import observe
 from hmmseg.hmm import HMM
 from hmmseg.training.fit import fit
 from hmmseg.training.result import FitResult
@@ -177,6 +179,8 @@ class BaseHMM(BaseEstimator, ABC):  # type: ignore[misc]
         path = model.decode(x, _decoder(algorithm), lengths=lengths)
         if algorithm == "map":
             return float(len(x) - model.error_probability(x, path, lengths=lengths).sum()), path
+        if model.emissions.can_score_statistics:
+            return score_path(observe(model, x, lengths), path), path
         return model.log_likelihood(x, lengths=lengths, revealed=path), path
 
     def sample(

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from hmmseg._backend.threads import map_in_threads
+from hmmseg._backend.threads import has_executor, map_in_executor, map_in_threads
 from hmmseg._types import Array, States
 from hmmseg.counting import Statistics, merged
 from hmmseg.evidence import Evidence
@@ -58,7 +58,7 @@ def replicates(
         sequences = Sequences([model.emissions.conform(x, "x")], lengths, False)
         return measure(Replicate(Evidence(model, sequences, pins), states))
 
-    return map_in_threads(run, range(len(designs)))
+    return (map_in_executor if has_executor() else map_in_threads)(run, range(len(designs)))
 
 
 def simulated_statistics(

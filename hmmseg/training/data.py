@@ -1,11 +1,15 @@
 """What training needs to know of its data before it has a model."""
 
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hmmseg._types import Array, Ints
+from hmmseg.counting import Statistics
 from hmmseg.emissions import FAMILIES, Categorical, Gaussian, Product
 from hmmseg.emissions.base import Emissions, Startable
 from hmmseg.evidence import check_values
@@ -18,6 +22,16 @@ FITTED_FAMILIES = {
 }
 _LONGEST_WORD = 30
 _FEW_COLUMNS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Elsewhere(Joined):
+    """An excerpt of data that are held elsewhere, and the ways to ask about all of them."""
+
+    values: Array
+    lengths: Ints
+    expect: Callable[[Any], Statistics]  # under a model
+    count: Callable[[Emissions], int]  # the observations that are not missing
 
 
 def read_without_model(

@@ -15,7 +15,7 @@ from hmmseg.evidence import observe
 from hmmseg.hmm import HMM
 from hmmseg.revealed import read_pins
 from hmmseg.sequences import Joined
-from hmmseg.training.data import is_family, read_without_model
+from hmmseg.training.data import Elsewhere, is_family, read_without_model
 from hmmseg.training.method import Method
 from hmmseg.training.progress import reporter
 from hmmseg.training.result import FitResult
@@ -133,7 +133,16 @@ def fit(
         pins = read_pins(revealed, None, sequences, n_states)
 
     with reporter(progress) as on_step:
-        trainer = Trainer(emissions, sequences, pins, how, max_iter, rng, on_step)
+        trainer = Trainer(
+            emissions,
+            sequences,
+            pins,
+            how,
+            max_iter,
+            rng,
+            on_step,
+            x if isinstance(x, Elsewhere) else None,
+        )
         trainer.constraints.fix(fixed)
         trainer.constraints.tie(tied)
         trainer.constraints.smooth(pseudocount, stickiness)

@@ -33,11 +33,12 @@ class Problem(NamedTuple):
     sequences: Sequences
     estimator: Estimator
     tol: float
-    on_step: Callable[[float], None]
+    on_step: Callable[[float], object]
     pins: tuple[Pins, ...] = ()
     segmentation: Segmentation | None = None
     adjustment: Adjustment | None = None
     accelerates: bool = False  # whether every third step of EM is an extrapolation
+    expect: Callable[[HMM], Statistics] | None = None  # if `sequences` are only an excerpt
 
 
 class _Point(NamedTuple):
@@ -98,8 +99,12 @@ class Run:
 
     def _assess(self, model: HMM, goes_on: bool) -> _Point:
         statistics = None
-        if goes_on and self.problem.segmentation is None:
-            statistics = expected_statistics(self._evidence(model))
+        if self.problem.expect or (goes_on and self.problem.segmentation is None):
+            statistics = (
+                self.problem.expect(model)
+                if self.problem.expect
+                else expected_statistics(self._evidence(model))
+            )
             total = statistics.log_likelihood
         else:
             total = float(log_likelihoods(self._evidence(model), allow_impossible=False).sum())

@@ -1,8 +1,10 @@
 """Racing many starts, so that poor ones are dropped early."""
 
+import copy
+
 import numpy as np
 
-from hmmseg._backend.threads import map_in_threads
+from hmmseg._backend.threads import has_executor, map_in_executor, map_in_threads
 from hmmseg.emissions.base import Startable
 from hmmseg.hmm import HMM
 from hmmseg.training.excerpt import varied_excerpt
@@ -44,7 +46,7 @@ class Race:
         if estimator.chain == "stationary" or not (has_many or estimator.chain == "mixture"):
             estimator = estimator._replace(rules=estimator.rules.holding("start"), chain="free")
         self._heats = problem._replace(
-            sequences=excerpt, estimator=estimator, tol=max(problem.tol, _HEAT_TOL)
+            sequences=excerpt, estimator=estimator, expect=None, tol=max(problem.tol, _HEAT_TOL)
         )
         self._starts = Starts(template, excerpt, problem.pins, estimator, rng)
         self._runs: list[Run] = []
@@ -131,7 +133,7 @@ class Race:
 
     def _final(self) -> Run:
         problem = self._problem
-        if is_whole := self._heats.sequences is problem.sequences:
+        if is_whole := self._heats.sequences is problem.sequences and not problem.expect:
             models = [run.model for run in self._contenders()]
         else:
             models = [loosened(run.model) for run in self._leaders]
@@ -140,11 +142,22 @@ class Race:
         return best.advance(self._max_iter - (len(best.history) - 1))
 
     def _advance(self, runs: list[Run], n_steps: int) -> list[Run]:
-        def advance(run: Run) -> Run:
-            return run.advance(min(n_steps, self._max_iter - max(len(run.history) - 1, 0)), False)
+        most = self._max_iter
 
-        size = sum(run.problem.sequences.length * run.model.n_states for run in runs[:1])
-        return map_in_threads(advance, runs, is_worthwhile=size >= _THREADED_SIZE)
+        def advance(run: Run) -> Run:
+            return run.advance(min(n_steps, most - max(len(run.history) - 1, 0)), False)
+
+        if not has_executor() or not runs or runs[0].problem.expect:
+            size = sum(run.problem.sequences.length * run.model.n_states for run in runs[:1])
+            return map_in_threads(advance, runs, is_worthwhile=size >= _THREADED_SIZE)
+        # Copies travel, and cannot report their steps from there.
+        copies, problem = list(map(copy.copy, runs)), runs[0].problem
+        for twin in copies:
+            twin.problem = problem._replace(on_step=float)
+        for run, twin in zip(runs, map_in_executor(advance, copies), strict=True):
+            vars(run).update(vars(twin), problem=problem)
+            problem.on_step(run.history[-1])
+        return runs
 
 
 def _ranked(runs: list[Run]) -> list[Run]:

@@ -19,7 +19,7 @@ from hmmseg.revealed import Pins
 from hmmseg.sequences import Sequences
 from hmmseg.training.adjustment import Adjustment
 from hmmseg.training.constraints import Constraints
-from hmmseg.training.data import count_observed
+from hmmseg.training.data import Elsewhere, count_observed
 from hmmseg.training.estimation import Estimator
 from hmmseg.training.limits import Limits
 from hmmseg.training.loop import Problem, Run
@@ -43,11 +43,15 @@ class Trainer:
         max_iter: int,
         rng: np.random.Generator,
         on_step: Callable[[float], None],
+        elsewhere: Elsewhere | None,
     ) -> None:
         self._emissions, self._sequences, self._pins = emissions, sequences, pins
         self._method, self._max_iter, self._rng, self._on_step = method, max_iter, rng, on_step
         self._n_states = emissions.n_states or 1
-        self._n_observed = count_observed(emissions, sequences)
+        self._expect = elsewhere.expect if elsewhere else None
+        self._n_observed = (
+            elsewhere.count(emissions) if elsewhere else count_observed(emissions, sequences)
+        )
         self._adjustment: Adjustment | None = None
         self.constraints = Constraints(emissions, self._n_states)
 
@@ -142,7 +146,9 @@ class Trainer:
                 replace(rules, pseudocounts=counts),
                 "mixture" if method.is_independent else "stationary",
             )
-        return Problem(self._sequences, estimator, method.tol, self._on_step, self._pins)
+        return Problem(
+            self._sequences, estimator, method.tol, self._on_step, self._pins, expect=self._expect
+        )
 
     def _run(self, model: HMM, problem: Problem) -> Run:
         method = self._method
@@ -182,7 +188,7 @@ class Trainer:
         notes = list(self._adjustment.limits.notes.values()) if self._adjustment else []
         if run.drifted_at is not None:
             notes.append(f"adjusted steps drifted, so EM took over at iteration {run.drifted_at}")
-        if degenerate:
+        if degenerate and self._expect is None:
             notes.append(self._whereabouts(run.model, degenerate[0]))
         settled = "converged" if run.has_settled else "iteration limit"
         return FitResult(

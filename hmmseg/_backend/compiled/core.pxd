@@ -2,6 +2,8 @@
 
 from libc.stdint cimport int32_t, int64_t
 
+from hmmseg.api cimport hmmseg_model
+
 
 cdef extern from "hmmseg.h" nogil:
     enum:
@@ -122,6 +124,9 @@ cdef extern from "hmmseg.h" nogil:
         HMMSEG_AVX512
 
     const hmmseg_kernels *hmmseg_kernels_for(hmmseg_isa isa)
+
+    hmmseg_model hmmseg_model_of(const hmmseg_kernels *kernels, const hmmseg_chain *best,
+                                 const hmmseg_chain *sums, hmmseg_source source)
 
     void hmmseg_draw(size_t length, size_t n_outcomes, const double *cumulative,
                      const int32_t *rows, const double *uniforms, int32_t *draws)

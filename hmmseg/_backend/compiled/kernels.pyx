@@ -5,7 +5,9 @@ cimport cython
 from cpython.buffer cimport (
     PyBUF_C_CONTIGUOUS,
     PyBUF_FORMAT,
+    PyBUF_STRIDES,
     PyBUF_WRITABLE,
+    PyBuffer_IsContiguous,
     PyBuffer_Release,
     PyObject_GetBuffer,
 )
@@ -14,6 +16,7 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset, strchr
 
 from hmmseg._backend.compiled.core cimport *
+from hmmseg.api cimport hmmseg_model
 
 import numpy as np
 
@@ -143,6 +146,9 @@ cdef class MaxPlus(Chain):
             previous_leave = None
         return Outcome(impossible_at, next_enter, previous_leave, NO_LIKELIHOODS)
 
+    def handle(self, source, SumProduct sums):
+        return Handle(self, sums, source)
+
     def settle(self, best_scores, n_survivors, int32_t following):
         cdef Loan loan = Loan.__new__(Loan)
         cdef size_t length = len(best_scores)
@@ -209,6 +215,49 @@ cdef class MaxPlus(Chain):
         found = slice(nodes.count)
         return FoundNodes(n_done, positions[found], states[found], orders[found],
                           strong_orders[found])
+
+
+@cython.final
+cdef class Handle:
+    """An hmmseg_model for data laid out like the one observation of `source`."""
+
+    cdef hmmseg_model model
+    cdef object owners
+    cdef size_t row_bytes
+
+    def __cinit__(self, MaxPlus best not None, SumProduct sums, source):
+        cdef Loan loan = Loan.__new__(Loan)
+        cdef hmmseg_source layout
+        cdef const hmmseg_chain *sums_chain = NULL
+        if sums is not None:
+            if sums.n_states != best.n_states:
+                raise ValueError("a model's two chains must have the same states")
+            sums_chain = sums.chain
+        loan.source(source, 1, best.n_states, &layout)
+        self.owners, self.row_bytes = (best, sums, loan), source.data.nbytes
+        self.model = hmmseg_model_of(best.kernels, best.chain, sums_chain, layout)
+
+    @property
+    def address(self):
+        return <uintptr_t>&self.model
+
+    def viterbi(self, x):
+        """Return None unless x is contiguous, aligned and possible."""
+        cdef Loan loan = Loan.__new__(Loan)
+        cdef size_t length = len(x)
+        cdef Py_buffer *view = loan.any_view(x)
+        if (
+            not PyBuffer_IsContiguous(view, b"C")
+            or <size_t>view.len != length * self.row_bytes
+            or <uintptr_t>view.buf % view.itemsize
+        ):
+            return None
+        path = empty(length, INT32)
+        cdef int32_t *states = <int32_t *>loan.any_view(path).buf
+        cdef void *work = loan.work(self.model.work_bytes(&self.model, length))
+        if self.model.viterbi(&self.model, view.buf, length, states, work) != HMMSEG_POSSIBLE:
+            return None
+        return path
 
 
 @cython.final

@@ -14,12 +14,16 @@ cdef class Loan:
         for i in range(self.n_views):
             PyBuffer_Release(&self.views[i])
 
-    cdef Py_buffer *view(self, array, size_t count, const char *formats, int flags) except NULL:
+    cdef Py_buffer *any_view(self, array, int flags=PyBUF_STRIDES) except NULL:
         if self.n_views == MOST_ARRAYS:
             raise ValueError("a kernel got too many arrays")
         cdef Py_buffer *view = &self.views[self.n_views]
-        PyObject_GetBuffer(array, view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | flags)
+        PyObject_GetBuffer(array, view, flags)
         self.n_views += 1
+        return view
+
+    cdef Py_buffer *view(self, array, size_t count, const char *formats, int flags) except NULL:
+        cdef Py_buffer *view = self.any_view(array, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | flags)
         cdef const char *format = view.format + (view.format[0] == b"=" or view.format[0] == b"<")
         if (
             format[0] == 0

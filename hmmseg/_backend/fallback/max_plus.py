@@ -74,6 +74,9 @@ class MaxPlus:
         enter[:], best_scores[stop:end], n_survivors[stop:end] = outcome.next_enter, rows, 0
         return self.settle(best_scores[first:end], n_survivors[first:end], -1)
 
+    def handle(self, source: Source, sums: object) -> None:
+        return None
+
     def settle(self, best_scores: Floats, n_survivors: Array, following: int) -> States:
         moves_into = np.vstack([self._matrix.T, np.zeros(self.n_states)])
         survivors = np.arange(self.n_states + 1) if following < 0 else np.array([following])

@@ -1,0 +1,70 @@
+/* Whole sequences under a prepared model. */
+#include "arena.h"
+#include "chain.h"
+
+typedef struct {
+    hmmseg_block block;
+    int64_t stop;
+    double *enter, *leave;
+    void *rest;
+} call;
+
+static void set_up(call *c, arena *memory, const hmmseg_model *model, const void *x, size_t n) {
+    c->stop = (int64_t)n;
+    c->block =
+        (hmmseg_block){.length = n, .source = model->source, .stops = &c->stop, .n_stops = 1};
+    c->block.source.data = x;
+    c->enter = carve(memory, model->n_states, sizeof(double));
+    c->leave = carve(memory, model->n_states, sizeof(double));
+    c->rest = carve(memory, 1, 1);
+}
+
+static size_t work_bytes(const hmmseg_model *model, size_t n) {
+    call c;
+    arena sizes = arena_over(NULL);
+    if (n == 0 || n > HMMSEG_MAX_BLOCK) return 1;
+    /* Of all lengths up to n, one that leaves the most over from the lanes needs the most. */
+    set_up(&c, &sizes, model, NULL, round_up(n, 256) + 15);
+    const hmmseg_chain *chain = model->sums ? model->sums : model->best;
+    hmmseg_task task = model->sums ? HMMSEG_FORWARD_BACKWARD : HMMSEG_VITERBI;
+    return sizes.used + model->kernels->work_bytes(task, chain, &c.block);
+}
+
+static int64_t viterbi(const hmmseg_model *model, const void *x, size_t n, int32_t *path,
+                       void *work) {
+    call c;
+    arena memory = arena_over(work);
+    if (n == 0 || n > HMMSEG_MAX_BLOCK) return n ? HMMSEG_TOO_LONG : HMMSEG_POSSIBLE;
+    set_up(&c, &memory, model, x, n);
+    return model->kernels->max_plus(model->best, &c.block, c.rest, c.enter, c.leave,
+                                    (hmmseg_path){path, sizeof *path}, NULL, 0);
+}
+
+static int64_t posterior(const hmmseg_model *model, const void *x, size_t n, double *table,
+                         double *log_likelihood, void *work) {
+    call c;
+    arena memory = arena_over(work);
+    *log_likelihood = 0;
+    if (n == 0 || n > HMMSEG_MAX_BLOCK) return n ? HMMSEG_TOO_LONG : HMMSEG_POSSIBLE;
+    set_up(&c, &memory, model, x, n);
+    double parts[2];
+    hmmseg_forward_output forward = {c.enter, parts, NULL};
+    hmmseg_backward_output backward = {.previous_leave = c.leave, .posterior = table};
+    int64_t status = model->kernels->sum_product(model->sums, &c.block, c.rest, &forward,
+                                                 table ? &backward : NULL);
+    *log_likelihood = parts[0];
+    return status;
+}
+
+hmmseg_model hmmseg_model_of(const hmmseg_kernels *kernels, const hmmseg_chain *best,
+                             const hmmseg_chain *sums, hmmseg_source source) {
+    return (hmmseg_model){HMMSEG_MODEL_VERSION,
+                          best->n_states,
+                          work_bytes,
+                          viterbi,
+                          posterior,
+                          kernels,
+                          best,
+                          sums,
+                          source};
+}
