@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from hmmseg._backend.protocol import Backend, Source
+from hmmseg._backend.config import configured_backend
+from hmmseg._backend.protocol import Source
 from hmmseg._checks import as_count
 from hmmseg._types import Array, States
 from hmmseg.decoding.request import Request
@@ -93,16 +94,19 @@ def get_include() -> str:
 
 def short_viterbi(model: Model, x: Array) -> States | None:
     """Return None unless the kernels can read x as it is, and find it possible."""
-
-    def build(_: Backend) -> Any:
-        try:
-            source = model.emissions.direct_source(model.emissions.conform(x[:1].copy(), "x"))
-        except ValueError:
-            return False
-        return (source and model._chain.index is None and _handle(model, source, False)) or False
-
-    handle = prepare(model, (x.dtype, x.shape[1:]), build)
+    # Reading the environment would take as long as decoding, and every backend finds the same path.
+    key = (x.dtype, x.shape[1:], configured_backend())
+    if (handle := model._prepared.get(key)) is None:
+        handle = model._prepared[key] = prepare(model, key, lambda _: _short_handle(model, x))
     return handle.viterbi(x) if handle else None
+
+
+def _short_handle(model: Model, x: Array) -> Any:
+    try:
+        source = model.emissions.direct_source(model.emissions.conform(x[:1].copy(), "x"))
+    except ValueError:
+        return False
+    return (source and model._chain.index is None and _handle(model, source, False)) or False
 
 
 def _handle(model: Model, source: Source, has_sums: bool) -> Any:

@@ -116,18 +116,24 @@ def thread_count() -> int:
     return _threads()[0]
 
 
+def configured_backend() -> tuple[str | None, str | None]:
+    """Return the backend and the instruction set that `config` has set."""
+    settings = _settings.get()
+    return settings.backend, settings.isa
+
+
 def current_executor() -> Any:
     return _settings.get().executor
 
 
 def portable_settings() -> dict[str, Any]:
     """Return the arguments of `config` for one task that runs elsewhere."""
-    settings = _settings.get()
-    return {"backend": settings.backend, "isa": settings.isa, "threads": 1}
+    backend, isa = configured_backend()
+    return {"backend": backend, "isa": isa, "threads": 1}
 
 
 def _wishes() -> tuple[str | None, str | None]:
-    backend, _, isa, _ = _settings.get()
+    backend, isa = configured_backend()
     return backend or os.environ.get("HMMSEG_BACKEND"), isa or os.environ.get("HMMSEG_ISA")
 
 

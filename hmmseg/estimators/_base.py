@@ -88,26 +88,23 @@ class BaseHMM(BaseEstimator, ABC):  # type: ignore[misc]
 
     def to_hmm(self) -> HMM:
         """Return the model that the attributes now describe."""
-        try:
-            own = {
-                k: np.asarray(getattr(self, name))
-                for k, (name, _) in (self._chain_parts | self._parts).items()
-            }
-        except AttributeError as error:
-            raise NotFittedError(f"{error}; call fit, or assign it") from None
-        settings = (getattr(self, name, None) for name in ("covariance_type", "n_trials"))
-        key = (
-            type(self),
-            self.n_components,
-            *map(repr, settings),
-            *((a.dtype, a.shape, a.tobytes()) for a in own.values()),
-        )
-        if (model := _PREPARED.get(key)) is None:
+        stored = vars(self)
+        key = [type(self), self.n_components, stored.get("covariance_type")]
+        own, parts = {}, self._chain_parts | self._parts
+        for letter, (name, _) in parts.items():
+            try:
+                array = own[letter] = np.asarray(getattr(self, name))
+            except AttributeError as error:
+                raise NotFittedError(f"{error}; call fit, or assign it") from None
+            key += array.dtype, array.shape, array.tobytes()
+        if "n_trials" in stored:
+            key.append(repr(stored["n_trials"]))
+        if (model := _PREPARED.get(tuple(key))) is None:
             model = self._model(own)
             if len(_PREPARED) >= _MOST_KEPT:
                 _PREPARED.clear()
             if sum(array.nbytes for array in own.values()) <= _LARGEST_KEPT:
-                _PREPARED[key] = model
+                _PREPARED[tuple(key)] = model
         return model
 
     def fit(self, X: Any, y: Any = None, lengths: ArrayLike | None = None) -> Self:
@@ -167,9 +164,8 @@ class BaseHMM(BaseEstimator, ABC):  # type: ignore[misc]
 
     def predict(self, X: Any, lengths: ArrayLike | None = None) -> Array:
         """Return the states, by `algorithm`."""
-        return np.asarray(
-            self.to_hmm().decode(self._read(X), _decoder(self.algorithm), lengths=lengths)
-        )
+        path: Array = self.to_hmm().decode(self._read(X), _decoder(self.algorithm), lengths=lengths)
+        return path
 
     def decode(
         self, X: Any, lengths: ArrayLike | None = None, algorithm: Any = None
@@ -225,7 +221,8 @@ class BaseHMM(BaseEstimator, ABC):  # type: ignore[misc]
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiu" and X.size > 0
         is_known = not (is_new or hasattr(self, "feature_names_in_"))
         if is_plain and is_known and X.shape[1] == getattr(self, "n_features_in_", X.shape[1]):
-            return np.asarray(X)
+            plain: Array = X
+            return plain
         x = validate_data(
             self, X, reset=is_new, ensure_all_finite=False, ensure_non_negative=self._takes_counts
         )
