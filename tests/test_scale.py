@@ -74,6 +74,35 @@ def test_a_fit_over_chunks_or_a_bag_is_the_fit_of_one_machine(here):
     )
 
 
+@pytest.mark.parametrize("letters", [None, "abcd"])
+def test_a_fit_meets_every_symbol(here, letters):
+    x = sticky(hs.Categorical([[0.7, 0.2, 0.1], [0.1, 0.2, 0.7]])).sample(400_000, 0)[0]
+    x[250_007] = 3
+    x = x if letters is None else np.array(list(letters))[x]
+    found, expected = (
+        call(data, 2, family="categorical")
+        for call, data in ((hd.fit, da.from_array(x, 200_000)), (hs.fit, x))
+    )
+    assert found.model.emissions.n_symbols == 4
+    assert found.log_likelihood == pytest.approx(expected.log_likelihood, abs=0.01)
+
+
+def test_collections_keep_their_form_and_name_their_faults(here):
+    model, parts = example_3(), [np.array([3.0, 10]), np.zeros(0), np.array([10.0])]
+    paths = hd.decode(model, db.from_sequence(parts, npartitions=2)).compute()
+    assert [path.tolist() for path in paths] == [[0, 1], [], [1]]
+    assert_allclose(hd.posterior(model, parts)[0].compute(), model.posterior(parts[0]))
+    parts.append(np.array([1, np.inf]))
+    with pytest.raises(hs.ObservationError, match=r"x\[3\]\[1\] is inf"):
+        hd.log_likelihood(model, parts)
+    with pytest.raises(hs.ObservationError, match=r"x.partitions\[1\]\[1\]\[1\] is inf"):
+        hd.log_likelihood(model, db.from_sequence(parts, npartitions=2))
+    with pytest.raises(ValueError, match=r"shape \(9000, 2\)"):
+        hd.decode(model, da.zeros((9000, 2), chunks=1000))
+    with pytest.raises(ValueError, match="x is empty"):
+        hd.fit(da.zeros(0), 2)
+
+
 def test_on_a_cluster(cluster):
     slow = sticky(hs.Categorical([[0.5, 0.5], [0.49, 0.51]]), 1 - 1e-6)
     with dask.config.set(scheduler=cluster):
@@ -83,7 +112,7 @@ def test_on_a_cluster(cluster):
         parts = [model.sample(50 + seed, seed)[0] for seed in range(5)]
         futures = cluster.scatter(parts)
         assert_allclose(hd.log_likelihood(model, futures), model.log_likelihood(parts))
-        paths = hd.decode(model, futures, "kblock:2").compute()
+        paths = dask.compute(*hd.decode(model, futures, "kblock:2"))
         assert_array_equal(np.hstack(paths), np.hstack(model.decode(parts, "kblock:2")))
 
 
