@@ -84,8 +84,9 @@ def path_statistics(evidence: Evidence, path: States) -> Statistics:
         source = model.emissions.source(evidence.sequences.window(start, stop))
         own_stops = stops[slice(*stops.searchsorted((start, stop), "right"))] - start
         block = Block(start, stop, source, own_stops, None, None)
-        states = np.zeros(stop - start + 1, np.int32)
-        states[: len(path) - start] = path[start : stop + 1]
+        states = np.require(path[start : stop + 1], np.int32, "CA")
+        if stop == len(path):
+            states = np.append(states, states[-1:])
         visits, moves = np.zeros(n_states), np.zeros(pattern.n_slots)
         sums = _room_for(source, n_states)
         current_backend().tally(pattern, block, states, visits, moves, sums)
