@@ -1,5 +1,6 @@
 """Two Dask workers against one."""
 
+import dask
 import dask.array as da
 import numpy as np
 from distributed import Client, LocalCluster, wait
@@ -22,7 +23,11 @@ def draw(block_id):
 
 def seconds(n_workers):
     settings = {"threads_per_worker": 1, "dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
-    with LocalCluster(n_workers=n_workers, **settings) as cluster, Client(cluster):
+    with (
+        dask.config.set({"distributed.scheduler.work-stealing": False}),
+        LocalCluster(n_workers=n_workers, **settings) as cluster,
+        Client(cluster),
+    ):
         x = da.map_blocks(draw, chunks=((CHUNK,) * N_CHUNKS,), meta=np.zeros(0)).persist()
         wait(x)
         return np.array([best_time(lambda call=call: call(x), 4) for call in CALLS.values()])
@@ -34,6 +39,6 @@ def report(folder):
     return f"""## Dask
 
 {N_CHUNKS} chunks of {CHUNK:,} observations with K = {N_STATES}, held by single-threaded workers
-on one machine.
+on one machine, with work stealing off.
 
 {table(["", "Seconds on one worker", "Gain from a second"], rows)}"""

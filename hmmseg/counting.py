@@ -84,7 +84,7 @@ def path_statistics(evidence: Evidence, path: States) -> Statistics:
         source = model.emissions.source(evidence.sequences.window(start, stop))
         own_stops = stops[slice(*stops.searchsorted((start, stop), "right"))] - start
         block = Block(start, stop, source, own_stops, None, None)
-        states = np.require(path[start : stop + 1], np.int32, "CA")
+        states = np.require(path[start : stop + 1], np.int32, ["C", "A"])
         if stop == len(path):
             states = np.append(states, states[-1:])
         visits, moves = np.zeros(n_states), np.zeros(pattern.n_slots)
