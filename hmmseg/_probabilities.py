@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hmmseg._backend.protocol import log_sum
+from hmmseg._backend.protocol import log, log_sum
 from hmmseg._types import Array, Floats
 
 EMPTY_WEIGHT = 1e-10  # a state expected to hold fewer observations keeps its parameters
@@ -35,5 +35,4 @@ def label_log_sums(logs: Floats, labels: Array | None) -> Floats:
 def weighted_logs(counts: Floats, probabilities: Floats) -> float:
     """Return the sum of counts times log probabilities, in which 0 log 0 is 0."""
     is_seen = counts > 0
-    with np.errstate(divide="ignore"):
-        return float(counts[is_seen] @ np.log(probabilities[is_seen]))
+    return float(counts[is_seen] @ log(probabilities[is_seen]))

@@ -97,14 +97,14 @@ def fit(x: Any, n_states: int | None = None, **arguments: Any) -> FitResult:
     def count(emissions: Emissions) -> int:
         return int(sum(dask.compute(*_map_groups(_count, collection, emissions))))
 
-    n_groups = len(_groups(collection))
+    n_groups = len(groups := _groups(collection))
     family = arguments.get("family")
     has_codes = isinstance(family, str | type) and as_family(family) is Categorical
     size = max(_EXCERPT_SIZE // max(n_groups, 1), _LEAST_EXCERPT)
     # Every group tells its symbols, but of very many groups only some give observations.
     sizes = np.zeros(n_groups, int)
     sizes[:: max(n_groups * size // _EXCERPT_SIZE, 1)] = size
-    calls = zip(_groups(collection), sizes.tolist(), strict=True)
+    calls = zip(groups, sizes.tolist(), strict=True)
     found = dask.compute(*(dask.delayed(_excerpt)(group, n, has_codes) for group, n in calls))
     if not (pieces := [piece for stretches, _ in found for piece in stretches]):
         raise ValueError("x is empty; give some observations to fit")

@@ -27,7 +27,7 @@ from hmmseg.cli.models import (
     model_for,
     model_inputs,
 )
-from hmmseg.cli.outputs import add_plot_argument, check_outputs, save_picture
+from hmmseg.cli.outputs import add_output_argument, add_plot_argument, check_outputs, save_picture
 from hmmseg.decoding.compare import DEFAULT_DECODERS
 from hmmseg.io._write import TABLE_ENDINGS, write_table
 
@@ -37,12 +37,7 @@ _MOST_DRAWN = 1500  # positions, if the states change too often to show more
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("comparison")
-    group.add_argument(
-        "--output",
-        "-o",
-        metavar="FILE",
-        help=f"{', '.join(TABLE_ENDINGS)} (default: TSV to standard output)",
-    )
+    add_output_argument(group, TABLE_ENDINGS)
     add_plot_argument(group, "the paths")
     add_decoder_arguments(group, ", ".join(DEFAULT_DECODERS), can_repeat=True)
     add_model_arguments(parser)

@@ -13,6 +13,11 @@ from hmmseg.io._write import check_output
 _PICTURE_ENDINGS = (".png", ".svg", ".pdf")
 
 
+def add_output_argument(group: Any, endings: Sequence[str], others: str = "") -> None:
+    text = f"{', '.join(endings)}{others} (default: TSV to standard output)"
+    group.add_argument("--output", "-o", metavar="FILE", help=text)
+
+
 def add_plot_argument(group: Any, what: str) -> None:
     group.add_argument("--plot", metavar="FILE", help=f"draw {what}: {', '.join(_PICTURE_ENDINGS)}")
 

@@ -23,19 +23,14 @@ from hmmseg.cli.models import (
     model_for,
     model_inputs,
 )
-from hmmseg.cli.outputs import add_plot_argument, check_outputs, save_picture
+from hmmseg.cli.outputs import add_output_argument, add_plot_argument, check_outputs, save_picture
 from hmmseg.io._text import counted
 from hmmseg.io._write import SEGMENT_ENDINGS, TABLE_ENDINGS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("segments")
-    group.add_argument(
-        "--output",
-        "-o",
-        metavar="FILE",
-        help=f"{', '.join(SEGMENT_ENDINGS)} (default: TSV to standard output)",
-    )
+    add_output_argument(group, SEGMENT_ENDINGS)
     group.add_argument("--per-position", metavar="FILE", help="also write each state and posterior")
     group.add_argument("--save-model", metavar="FILE", help="write the model as JSON")
     add_plot_argument(group, "the data and the segments")

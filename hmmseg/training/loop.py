@@ -99,12 +99,11 @@ class Run:
 
     def _assess(self, model: HMM, goes_on: bool) -> _Point:
         statistics = None
-        if self.problem.expect or (goes_on and self.problem.segmentation is None):
-            statistics = (
-                self.problem.expect(model)
-                if self.problem.expect
-                else expected_statistics(self._evidence(model))
-            )
+        if self.problem.expect:
+            statistics = self.problem.expect(model)
+        elif goes_on and self.problem.segmentation is None:
+            statistics = expected_statistics(self._evidence(model))
+        if statistics is not None:
             total = statistics.log_likelihood
         else:
             total = float(log_likelihoods(self._evidence(model), allow_impossible=False).sum())
