@@ -13,7 +13,7 @@ import hmmseg as hs
 from hmmseg._files import draft_of, replace_whole
 from hmmseg._types import Array
 from hmmseg.cli.models import as_seed
-from hmmseg.cli.outputs import check_outputs
+from hmmseg.cli.outputs import add_output_argument, check_outputs
 from hmmseg.emissions.base import as_rows
 from hmmseg.io._read import FASTA_ENDINGS
 from hmmseg.io._write import TABLE_ENDINGS, Columns, blocks_of, write_table
@@ -28,13 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--length", "-n", type=int, required=True, metavar="N", help="of each sequence")
     add("--sequences", type=int, default=1, metavar="M", help="default: 1")
     add("--seed", type=as_seed, default=0, help="default: 0")
-    add(
-        "--output",
-        "-o",
-        metavar="FILE",
-        help=f"{', '.join(TABLE_ENDINGS)}; or, without the states, .fa or .npy "
-        "(default: TSV to standard output)",
-    )
+    add_output_argument(parser, TABLE_ENDINGS, "; or, without the states, .fa or .npy")
 
 
 def run(options: argparse.Namespace) -> None:
