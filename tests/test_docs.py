@@ -38,6 +38,13 @@ def test_docstrings():
     assert sum(result.failed for result in results) == 0
 
 
+def test_the_reference_has_every_public_name():
+    text = (ROOT / "docs/reference.md").read_text("utf-8")
+    named = set(re.findall(r"\.\. auto\w+:: hmmseg\.(\w+)(?:\(\))?$", text, re.MULTILINE))
+    assert named == {*hmmseg.__all__, *hmmseg.io.__all__, "distributed", "estimators", "plot"}
+    assert [name for name in hmmseg.__all__ if not getattr(hmmseg, name).__doc__] == []
+
+
 def test_the_chapter_can_be_made(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", ["chapter", str(tmp_path)])
     runpy.run_path(str(ROOT / "examples/chapter.py"))

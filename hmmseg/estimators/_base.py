@@ -41,6 +41,8 @@ class Monitor:
 
 
 class BaseHMM(BaseEstimator, ABC):  # type: ignore[misc]
+    """The methods of every estimator."""
+
     # By letter: the attribute that stores it, and what the core calls it.
     _parts: ClassVar[dict[str, tuple[str, str]]]
     _chain_parts: ClassVar = {"s": ("startprob_", "start"), "t": ("transmat_", "transitions")}
@@ -192,12 +194,15 @@ class BaseHMM(BaseEstimator, ABC):  # type: ignore[misc]
         return x.reshape(len(x), model.emissions.n_columns or 1), states
 
     def get_stationary_distribution(self) -> Floats:
+        """Return the long-run share of each state."""
         return self.to_hmm().replace(start=None).start
 
     def aic(self, X: Any, lengths: ArrayLike | None = None) -> float:
+        """Return Akaike's information criterion; lower is better."""
         return 2 * self._count_parameters() - 2 * self.score(X, lengths=lengths)
 
     def bic(self, X: Any, lengths: ArrayLike | None = None) -> float:
+        """Return the Bayesian information criterion; lower is better."""
         return log(len(X)) * self._count_parameters() - 2 * self.score(X, lengths=lengths)
 
     def _count_parameters(self) -> int:

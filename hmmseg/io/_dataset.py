@@ -87,6 +87,7 @@ class Dataset(Joined):
 
     @property
     def offsets(self) -> Ints:
+        """The index in `values` at which each sequence starts."""
         return np.cumsum(self.lengths) - self.lengths
 
     def fit_options(self) -> dict[str, Any]:

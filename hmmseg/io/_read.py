@@ -44,6 +44,8 @@ def read(
 ) -> Dataset:
     """Read one file or several: FASTA, a table, Parquet, bedGraph, NumPy or a list of numbers.
 
+    Messages call the options as the command line does.
+
     Parameters
     ----------
     columns : str or list of str, optional
@@ -68,8 +70,7 @@ def read(
     Raises
     ------
     ValueError
-        If the content or an option is wrong, or the file is ambiguous. Messages call options as
-        the command line does.
+        If the content or an option is wrong, or the file is ambiguous.
     """
     paths = [os.fspath(own) for own in ([path] if isinstance(path, str | os.PathLike) else path)]
     if not paths:
