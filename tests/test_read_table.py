@@ -1,11 +1,14 @@
 import gzip
+import os
+import signal
 import sys
+import threading
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from hmmseg.io import read
+from hmmseg.io import _table, read
 
 NAN = np.nan
 CLEAN = "year,flow\n1871,1.5\n1872,NA\n1873,-20\n"
@@ -198,3 +201,18 @@ def test_missing_library(load, monkeypatch, package, name):
     monkeypatch.setitem(sys.modules, package, None)
     with pytest.raises(ImportError, match=r'pip install "hmmseg\[cli\]"'):
         load("1\n", name)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+def test_ctrl_c_stops_a_query(load, monkeypatch):
+    def count_without_end(cells):
+        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        cells.rows("SELECT max(hash(range)) FROM range(100_000_000_000)")
+
+    monkeypatch.setattr(_table, "_count_rows", count_without_end)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            load(CLEAN)
+    finally:
+        signal.signal(signal.SIGINT, handler)

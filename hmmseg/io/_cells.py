@@ -6,6 +6,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -33,12 +34,14 @@ class Cells:
     def array(self, expression: str) -> NDArray[Any]:
         """Evaluate SQL on every row. The result is a masked array if it holds NULL."""
         # Without ORDER BY, some DuckDB versions shuffle long results: they plan IN as a join.
-        result = self.connection.execute(f"SELECT {expression} AS result FROM cells ORDER BY rowid")
-        array: NDArray[Any] = result.fetchnumpy()["result"]
+        return self.column(f"SELECT {expression} AS result FROM cells ORDER BY rowid")
+
+    def column(self, query: str) -> NDArray[Any]:
+        array: NDArray[Any] = _run(self.connection, query, as_arrays=True)["result"]
         return array
 
-    def rows(self, query: str) -> list[tuple[Any, ...]]:
-        return self.connection.execute(query).fetchall()
+    def rows(self, query: str, *parameters: object) -> list[tuple[Any, ...]]:
+        return list(_run(self.connection, query, *parameters))
 
     def holds(self, column: int, pattern: str) -> bool:
         """Tell whether a regular expression is found in any cell of a column."""
@@ -60,11 +63,28 @@ def load_cells(path: str, kind: str, options: Options) -> Iterator[Cells]:
             "temp_directory": os.path.join(folder, "spill"),
         }
         with duckdb.connect(config=settings) as connection:
-            connection.execute("SET enable_progress_bar = false")
-            if kind == "Parquet":
-                yield _load_parquet(connection, path)
-            else:
-                yield _load_text(connection, path, os.path.join(folder, "rows"), kind, options)
+            try:
+                _run(connection, "SET enable_progress_bar = false")
+                if kind == "Parquet":
+                    yield _load_parquet(connection, path)
+                else:
+                    yield _load_text(connection, path, os.path.join(folder, "rows"), kind, options)
+            except duckdb.OutOfMemoryException:
+                raise MemoryError(f"{path} does not fit in memory; split it") from None
+
+
+def _run(
+    connection: duckdb.DuckDBPyConnection, query: str, *parameters: object, as_arrays: bool = False
+) -> Any:
+    """Query in another thread, since DuckDB notices Ctrl-C late and makes a RuntimeError of it."""
+    fetch = "fetchnumpy" if as_arrays else "fetchall"
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            job = pool.submit(lambda: getattr(connection.execute(query, parameters), fetch)())
+            return job.result()
+        except KeyboardInterrupt:
+            connection.interrupt()
+            raise
 
 
 def _load_text(
@@ -104,12 +124,14 @@ def _load_parquet(connection: duckdb.DuckDBPyConnection, path: str) -> Cells:
         pattern = literal(glob.escape(os.path.abspath(path)))
     source = f"read_parquet({pattern}, hive_partitioning = false)"
     try:
-        columns = connection.execute(f"DESCRIBE SELECT * FROM {source}").fetchall()
+        columns = _run(connection, f"DESCRIBE SELECT * FROM {source}")
         texts = ", ".join(
             f"coalesce(#{i + 1}{'::INTEGER' * (column[1] == 'BOOLEAN')}::VARCHAR, '') AS c{i}"
             for i, column in enumerate(columns)
         )
-        connection.execute(f"CREATE TABLE cells AS SELECT {texts} FROM {source}")
+        _run(connection, f"CREATE TABLE cells AS SELECT {texts} FROM {source}")
+    except duckdb.OutOfMemoryException:
+        raise
     except duckdb.Error as error:
         reason = str(error).splitlines()[0]
         raise ValueError(f"not a whole Parquet file ({reason}); fetch or save it again") from None
@@ -151,11 +173,12 @@ def _create_table(connection: duckdb.DuckDBPyConnection, copy: str, layout: Layo
         for c in columns
     )
     try:
-        connection.execute(
+        _run(
+            connection,
             f"""CREATE TABLE cells AS SELECT {stripped} FROM read_csv(
                 {literal(glob.escape(copy))}, auto_detect = false, header = false, skip = 1,
                 delim = {literal(layout.sep)}, quote = '"', escape = '"', hive_partitioning = false,
-                columns = {{{", ".join(f"{c}: 'VARCHAR'" for c in columns)}}})"""
+                columns = {{{", ".join(f"{c}: 'VARCHAR'" for c in columns)}}})""",
         )
     except duckdb.InvalidInputException as error:
         raise ValueError(_explain(str(error), layout)) from None

@@ -92,7 +92,7 @@ def _values(cells: Cells, chosen: list[int], options: Options, notes: list[str])
         cell = f"upper({_or_empty(column)})"
         if not cells.rows(f"SELECT 1 FROM cells WHERE {cell} NOT IN ('TRUE', 'FALSE', '') LIMIT 1"):
             numbers = f"CASE {cell} WHEN 'TRUE' THEN '1' WHEN 'FALSE' THEN '0' ELSE '' END"
-            cells.connection.execute(f"UPDATE cells SET c{column} = {numbers}")
+            cells.rows(f"UPDATE cells SET c{column} = {numbers}")
     if len(chosen) == 1 and (options.text == "words" or not cells.holds(chosen[0], _WHOLE_CELL)):
         if ((words := _words(cells, chosen[0], "--columns")) != "").any():
             notes.append(f"took each cell of {shown(cells.layout.names[chosen[0]])} as one symbol")
@@ -115,10 +115,10 @@ def _unify(cells: Cells, column: int, notes: list[str]) -> None:
         if usual.setdefault(key, text) != text:
             changes.append((text, usual[key]))
     if changes:
-        cells.connection.execute(
+        cells.rows(
             f"""UPDATE cells SET c{column} = good
             FROM (SELECT unnest(?) AS typed, unnest(?) AS good) WHERE c{column} = typed""",
-            list(map(list, zip(*changes, strict=True))),
+            *map(list, zip(*changes, strict=True)),
         )
         notes.append(
             f"took {shown(changes[0][0])} for {shown(changes[0][1])}"
@@ -270,8 +270,8 @@ def _group(
         raise ValueError(f"{place} names no sequence; fill in every cell of the --by column")
     rows = None
     if not np.array_equal(np.subtract(lasts, firsts) + 1, lengths):
-        query = f"""SELECT cells.rowid AS item FROM cells
+        query = f"""SELECT cells.rowid AS result FROM cells
             JOIN (SELECT c{column}, min(rowid) AS head FROM cells GROUP BY 1) USING (c{column})
-            ORDER BY head, item"""
-        rows = np.asarray(cells.connection.execute(query).fetchnumpy()["item"], np.intp)
+            ORDER BY head, result"""
+        rows = np.asarray(cells.column(query), np.intp)
     return names, np.array(lengths, np.int64), rows
