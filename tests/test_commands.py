@@ -2,8 +2,10 @@
 
 import io
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,6 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import hmmseg as hs
 from hmmseg.cli import main
+from hmmseg.io._live import Rows
 
 HMMSEG = [sys.executable, "-m", "hmmseg"]
 STEPS = sticky(hs.Gaussian([0, 9], 1))
@@ -27,7 +30,9 @@ def run(tmp_path, monkeypatch, capsys):
     example_3().save("m.json")
 
     def run(command, stdin=b"", status=0):
-        monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=io.BytesIO(stdin)))
+        monkeypatch.setattr(
+            sys, "stdin", SimpleNamespace(buffer=io.BufferedReader(io.BytesIO(stdin)))
+        )
         try:
             assert main(command.split()) == status
         except SystemExit as ending:
@@ -141,6 +146,57 @@ def test_stream_reads_lines_as_people_write_them(run, text, flags):
     assert found["stop"].tolist() in ([3, 5], [2, 5])
 
 
+@pytest.mark.parametrize(
+    ("text", "decimal", "values"),
+    [
+        ("1,234\n12,345.5\n7\n", ".", [1234, 12345.5, 7]),
+        ("1.234\n12.345,5\n1,234\n", ",", [1234, 12345.5, 1.234]),
+        ("1 234\n\u22121'234.5\n1,234,567\n1.234\n", None, [1234, -1234.5, 1234567, 1.234]),
+    ],
+)
+def test_stream_reads_thousands(text, decimal, values):
+    [(_, found)] = Rows(STEPS, None, None, decimal, 0, print).chunks([text])
+    assert found.tolist() == values
+
+
+@pytest.mark.parametrize(
+    ("stdin", "model", "rows"),
+    [
+        (b"\xef\xbb\xbfv\r\n0\r\n0\r\n9\r\n", "steps", [["stdin", 0, 2, 0], ["stdin", 2, 3, 1]]),
+        (b">one\nAA\nC\n", "letters", [["one", 0, 2, 0], ["one", 2, 3, 1]]),
+    ],
+)
+def test_a_dash_is_standard_input_or_output(run, stdin, model, rows):
+    sticky(hs.Categorical(np.eye(2), "AC")).save("letters.json")
+    found = table(run(f"segment - --model {model}.json -o -", stdin))
+    assert found.iloc[:, :4].to_numpy().tolist() == rows
+
+
+def test_compare_draws_the_held_out_half_at_its_positions(run):
+    run("compare x.csv --columns value --labels state --decoder viterbi --plot c.svg")
+    ticks = re.findall(r"<!-- (\d+) -->", Path("c.svg").read_text("utf-8"))
+    assert list(map(int, ticks)) == [*range(600, 1200, 100)]
+
+
+def test_any_decoder_or_number_of_states_gets_a_result_or_a_message(run, capsys):
+    rng = np.random.default_rng(0)
+    numbers = [*"0123x\u0663\u00b2", "2.5", "-1", "40", "nan", "1e308", "1e-320", "", "9" * 400]
+    names = ["kblock:", "kblock-sum:", "hybrid:", "hybrid-sum:", "pmap", ":"]
+    np.save("x.npy", [0.0, 1, 9, 8, 0])
+    for trial in range(200):
+        parts = rng.choice(numbers, rng.choice([1, 1, 1, 2, 2, 5]))
+        if trial % 4:
+            options = ["--model=steps.json", f"--decoder={rng.choice(names)}{','.join(parts)}"]
+        else:
+            options = ["--starts=1", "--max-iter=1", f"--states={':'.join(parts)}"]
+        try:
+            status = main(["segment", "x.npy", *options])
+        except SystemExit as ending:
+            status = ending.code
+        out, err = capsys.readouterr()
+        assert (bool(out), "hmmseg: error: " in err) == (not status, bool(status)), options
+
+
 def test_stream_of_fasta_equals_segment(run, tmp_path):
     gc_model().save("gc.json")
     run("simulate --model gc.json -n 90000 --sequences 2 -o g.fa")
@@ -180,6 +236,15 @@ def test_stream_answers_before_its_input_ends(run):
         ("segment x.csv --model m.json --plot x.bmp", b"", 1, "end its name"),
         ("simulate --model m.json -n 5 -o x.fa", b"", 1, "model of letters"),
         ("simulate --model m.json -n 100000000000", b"", 1, "at most"),
+        ("stream --model steps.json", b"0\n1,234\n", 1, "thousands or decimals"),
+        ("stream --model steps.json --groups 0", b"", 1, "--groups has 1 entries"),
+        ("stream --model steps.json --loss [[1]]", b"", 1, "--loss has shape"),
+        ("fit - --states 2 --family poisson", b"1\n2\n-3\n", 1, "standard input: data row 3"),
+        ("fit - --init m.json --states 3", b"1\n2\n", 1, "leave --states out"),
+        ("fit - --init m.json --starts 3", b"1\n2\n", 1, "leave --starts out"),
+        ("fit - --init m.json --family poisson", b"1\n2\n", 1, "--family is 'poisson'"),
+        ("fit - --states 1 --train-decoder pmap", b"1\n2\n", 1, "give --method vt"),
+        ("fit - --states 1 --train-decoder kblock:0", b"", 2, "--train-decoder: is kblock:0"),
         ("sort x.csv", b"", 2, "invalid choice"),
     ],
 )

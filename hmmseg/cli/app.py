@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import NoReturn
 
 import hmmseg
-from hmmseg.cli.messages import say
+from hmmseg.cli.messages import in_flags, say
 
 # A command's module is loaded only once it is chosen.
 _COMMANDS = {
@@ -76,7 +76,13 @@ def _run(name: str, *arguments: str) -> None:
     description, *examples = (command.__doc__ or "").partition("examples:")
     parser = _parser(f"hmmseg {name}", description, "".join(examples))
     command.add_arguments(parser)
-    command.run(parser.parse_intermixed_args(arguments))
+    options = parser.parse_intermixed_args(arguments)
+    try:
+        command.run(options)
+    except (ValueError, TypeError) as error:
+        if (message := in_flags(str(error), options)) == str(error):
+            raise
+        raise ValueError(message) from None
 
 
 def _parser(name: str, description: str, examples: str) -> _Parser:

@@ -48,12 +48,17 @@ def run(options: argparse.Namespace) -> None:
     check_outputs(options, find_files(options) + model_inputs(options), output=TABLE_ENDINGS)
     decoders, given = named_decoders(options, DEFAULT_DECODERS), given_model(options)
     data = read_data(options, given)
+    first, axis = 0, "position"
     if data.labels is None or options.model is not None:
         with located_errors(data):
             model = model_for(data, options, given)
             truth, names = known_states(data, model)
             found = hs.compare(model, data, decoders, truth=truth, loss=options.loss)
     else:
+        if np.count_nonzero(data.lengths) == 1:
+            first = len(data) // 2
+        else:
+            axis = "position in the held-out sequences"
         model, data = _fitted_on_half(data, options, given)
         truth, names = known_states(data, model)
         found = hs.compare(model, data, decoders, truth=truth, loss=options.loss)
@@ -73,7 +78,9 @@ def run(options: argparse.Namespace) -> None:
     save_picture(
         options.plot,
         (10, 1.4 + 0.4 * len(found)),
-        lambda ax: hs.plot.decoders(found, ax, truth=truth, window=window, state_names=names),
+        lambda ax: hs.plot.decoders(
+            found, ax, truth=truth, window=window, first=first, state_names=names
+        ).set_xlabel(axis),
     )
     write_table(options.output, [table])
 

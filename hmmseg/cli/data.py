@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import hmmseg as hs
 from hmmseg._types import Array
 from hmmseg.cli.messages import say
-from hmmseg.io._read import TRANSFORMS
+from hmmseg.io._read import CHOICES
 
 _READING = ("columns", "by", "position", "labels", "transform", "text", "bin_size", "dates")
 _SPELLING = ("sep", "decimal", "skip_rows", "encoding", "no_header")
@@ -19,7 +19,8 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
         "files",
         nargs="*",
         metavar="FILE",
-        help="FASTA, a table, a list of numbers or bedGraph, which may be gzipped; Parquet; .npy",
+        help="FASTA, a table, a list of numbers or bedGraph, which may be gzipped; Parquet; .npy; "
+        "- for standard input",
     )
     add = parser.add_argument_group("reading").add_argument
     add(
@@ -35,12 +36,12 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--transform",
         type=str.lower,
-        choices=(*TRANSFORMS, "none"),
+        choices=(*CHOICES["transform"], "none"),
         help="what to do to the values first",
     )
-    add("--text", choices=("words", "letters"), help="a cell is one symbol, or a whole sequence")
+    add("--text", choices=CHOICES["text"], help="a cell is one symbol, or a whole sequence")
     add("--bin-size", type=int, metavar="N", help="the length of each row, in coordinates")
-    add("--dates", type=str.lower, choices=("dmy", "mdy"), help="day first, or month first")
+    add("--dates", type=str.lower, choices=CHOICES["dates"], help="day first, or month first")
     add("--sep", help="one character, tab or space (default: detected)")
     add("--decimal", metavar="MARK", help=". or , (default: detected)")
     add("--skip-rows", type=int, metavar="N", help="lines above the header (default: detected)")

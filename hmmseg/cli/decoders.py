@@ -5,7 +5,6 @@ import json
 from typing import Any
 
 import hmmseg as hs
-from hmmseg.cli.messages import in_flags
 from hmmseg.decoding.decode import NAMES, as_decoder
 from hmmseg.decoding.decoders import Decoder
 
@@ -14,6 +13,7 @@ def add_decoder_arguments(group: Any, default: str, can_repeat: bool = False) ->
     group.add_argument(
         "--decoder",
         action="append" if can_repeat else "store",
+        type=decoder_name,
         metavar="NAME",
         help=f"{', '.join(NAMES)}{'; may be repeated' * can_repeat} (default: {default})",
     )
@@ -32,25 +32,35 @@ def add_decoder_arguments(group: Any, default: str, can_repeat: bool = False) ->
         )
 
 
+def decoder_name(name: str) -> str:
+    try:
+        as_decoder(name)
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"is {name:.60}; choose from {', '.join(NAMES)}, with K from 1 (whole for a sum), "
+            "and weights from 0 that are not all 0"
+        ) from None
+    return name
+
+
 def chosen_decoder(options: argparse.Namespace) -> Decoder:
     decoder = as_decoder(options.decoder or ("viterbi" if options.loss is None else "pmap"))
     if options.loss is not None:
-        if not takes_loss(decoder):
+        if not _takes_loss(decoder):
             raise ValueError("--loss is for pmap, admissible-pmap and hybrid-sum; choose one")
         decoder = decoder.replace(loss=options.loss)
-    with in_flags({"groups": "labels"}):
-        return decoder if options.groups is None else hs.Labels(options.groups, decoder)
+    return decoder if options.groups is None else hs.Labels(options.groups, decoder)
 
 
 def named_decoders(options: argparse.Namespace, default: tuple[str, ...]) -> dict[str, Decoder]:
     named = {name: as_decoder(name) for name in options.decoder or default}
     return {
-        name: rule.replace(loss=options.loss) if takes_loss(rule) else rule
+        name: rule.replace(loss=options.loss) if _takes_loss(rule) else rule
         for name, rule in named.items()
     }
 
 
-def takes_loss(decoder: Decoder) -> bool:
+def _takes_loss(decoder: Decoder) -> bool:
     return isinstance(decoder, hs.PMAP) or (isinstance(decoder, hs.Hybrid) and not decoder.log)
 
 

@@ -12,12 +12,14 @@ import hmmseg as hs
 from hmmseg.cli.data import add_data_arguments, find_files, located_errors, read_data
 from hmmseg.cli.messages import say
 from hmmseg.cli.models import add_model_arguments, fitted, given_model, model_inputs
-from hmmseg.cli.outputs import add_plot_argument, check_outputs, save_picture
+from hmmseg.cli.outputs import add_plot_argument, as_output, check_outputs, save_picture
 from hmmseg.model_file import as_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--output", "-o", metavar="FILE", help="default: standard output")
+    parser.add_argument(
+        "--output", "-o", type=as_output, metavar="FILE", help="default: standard output"
+    )
     add_plot_argument(parser, "the emissions over a histogram, and the history")
     add_model_arguments(parser, can_load=False)
     add_data_arguments(parser)

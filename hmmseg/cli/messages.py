@@ -2,8 +2,16 @@
 
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from argparse import Namespace
+
+# The library's arguments whose options have other names.
+_OPTIONS = {
+    "labels": "groups",
+    "n_components": "components",
+    "n_starts": "starts",
+    "n_states": "states",
+    "revealed": "labels",
+}
 
 
 def say(*lines: str) -> None:
@@ -17,15 +25,13 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-@contextmanager
-def in_flags(arguments: dict[str, str]) -> Iterator[None]:
-    """Where an error starts with one of the `arguments`, call that by its flag: its key."""
-    flags = {name: "--" + flag.replace("_", "-") for flag, name in arguments.items()}
-    try:
-        yield
-    except (ValueError, TypeError) as error:
-        found = re.match(r"(?:fit takes no argument ')?(\w+)'?", str(error))
-        if not found or found[1] not in flags:
-            raise
-        rest = str(error)[found.end() :]
-        raise ValueError(flags[found[1]] + " is not" * (found[0] != found[1]) + rest) from None
+def in_flags(message: str, options: Namespace) -> str:
+    """Call the library's arguments by their options: as a message's subject, or in its advice."""
+
+    def flag(name: str) -> str:
+        option = _OPTIONS.get(name, name)
+        return name if getattr(options, option, None) is None else "--" + option.replace("_", "-")
+
+    message = re.sub(r"^fit takes no argument '(\w+)'", r"\1 is not", message)
+    message = re.sub(r"^\w+(?= )|(?<=; leave )\w+(?= out$)", lambda name: flag(name[0]), message)
+    return re.sub(r"\bmethod='(\w+)'", r"--method \1", message)

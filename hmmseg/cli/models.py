@@ -9,7 +9,8 @@ import numpy as np
 
 import hmmseg as hs
 from hmmseg._types import Array
-from hmmseg.cli.messages import in_flags, say
+from hmmseg.cli.decoders import decoder_name
+from hmmseg.cli.messages import say
 from hmmseg.io._letters import alphabet_of
 from hmmseg.io._text import listed, shown
 from hmmseg.training.data import FITTED_FAMILIES, as_family
@@ -49,7 +50,12 @@ def add_model_arguments(parser: argparse.ArgumentParser, can_load: bool = True) 
     add("--pseudocount", type=_pseudocount, metavar="N", help="added to every count; or probs=N")
     add("--stickiness", type=float, metavar="N", help="added to the counts of staying put")
     add("--method", type=str.lower, choices=METHODS, help="of training (default: em)")
-    add("--train-decoder", metavar="NAME", help="for methods but em; also tandem")
+    add(
+        "--train-decoder",
+        type=lambda name: name if name == "tandem" else decoder_name(name),
+        metavar="NAME",
+        help="for methods but em; also tandem",
+    )
     add("--independent", action="store_const", const=True, help="fit as a mixture")
     add("--corrections", metavar="FILE", help="a table for --method va, to read and add to")
     add("--starts", type=int, metavar="N", help="how many to try (default: until they agree)")
@@ -96,6 +102,10 @@ def fitted(
     known = data.labels
     if len(sizes) > 1 and (init is not None or known is not None):
         raise ValueError("--init and --labels settle the states; give --states one number")
+    if options.starts is not None and init is not None:
+        raise ValueError("--init is the only start; leave --starts out")
+    if options.corrections is not None and options.method != "va":
+        raise ValueError("--corrections is for --method va; give that, or leave it out")
     if options.fixed and init is None:
         raise ValueError("--fixed keeps parts of a model to start from; give --init")
     if init is not None:
@@ -112,13 +122,12 @@ def fitted(
         arguments["table"] = (
             hs.CorrectionTable.load(options.corrections) if is_there else hs.CorrectionTable()
         )
-    with in_flags(_PASSED | {"states": "n_states", "labels": "revealed", "init": "init"}):
-        if len(sizes) == 1:
-            result = hs.fit(data, sizes[0], revealed=known, **arguments)
-        else:
-            choice = hs.choose_states(data, sizes, options.criterion or "bic", **arguments)
-            result = choice.best
-            say(*repr(choice).splitlines())
+    if len(sizes) == 1:
+        result = hs.fit(data, sizes[0], revealed=known, **arguments)
+    else:
+        choice = hs.choose_states(data, sizes, options.criterion or "bic", **arguments)
+        result = choice.best
+        say(*repr(choice).splitlines())
     if options.corrections is not None:
         arguments["table"].save(options.corrections)
     say(f"fitted {result.summary()}", *str(result.model).splitlines()[1:])

@@ -15,7 +15,12 @@ _PICTURE_ENDINGS = (".png", ".svg", ".pdf")
 
 def add_output_argument(group: Any, endings: Sequence[str], others: str = "") -> None:
     text = f"{', '.join(endings)}{others} (default: TSV to standard output)"
-    group.add_argument("--output", "-o", metavar="FILE", help=text)
+    group.add_argument("--output", "-o", type=as_output, metavar="FILE", help=text)
+
+
+def as_output(name: str) -> str | None:
+    """None is standard output."""
+    return None if name == "-" else name
 
 
 def add_plot_argument(group: Any, what: str) -> None:

@@ -9,14 +9,14 @@ examples:
 """
 
 import argparse
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import hmmseg as hs
 from hmmseg.cli.decoders import add_decoder_arguments, chosen_decoder
-from hmmseg.cli.messages import in_flags, say
+from hmmseg.cli.messages import say
 from hmmseg.io._live import Rows, arriving_text, letter_chunks
+from hmmseg.io._text import standard_input
 from hmmseg.io._write import Columns, write_table
 from hmmseg.streams.decoding import Segment
 
@@ -35,13 +35,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     model, decoder = hs.load(options.model), chosen_decoder(options)
-    with in_flags({"max_delay": "max_delay"}):
-        model.stream(decoder, max_delay=options.max_delay)
+    model.stream(decoder, max_delay=options.max_delay)  # refuses before any input is awaited
     if model.about.transform is not None:
         say(f"the input must already have the transform {model.about.transform}")
-    if sys.stdin is None:
-        raise ValueError("standard input is closed; pipe the data in")
-    texts, emissions = arriving_text(sys.stdin.buffer, options.encoding), model.emissions
+    texts, emissions = arriving_text(standard_input(), options.encoding), model.emissions
     if (
         isinstance(emissions, hs.Categorical)
         and isinstance(emissions.symbols, str)

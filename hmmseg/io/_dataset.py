@@ -8,6 +8,7 @@ import numpy as np
 from hmmseg._types import Array, Ints
 from hmmseg.about import About
 from hmmseg.io._letters import alphabet_of
+from hmmseg.io._text import STDIN
 from hmmseg.sequences import Joined
 
 
@@ -135,6 +136,7 @@ class Dataset(Joined):
         """Say where item `index` of `values` came from, counting from 1."""
         ends = np.cumsum([origin.length for origin in self.origins])
         path, length, unit, rows = self.origins[file := int(ends.searchsorted(index, "right"))]
+        path = "standard input" if path == STDIN else path
         if unit == "row":
             own = index - (ends[file] - length)
             return f"{path}: data row {(own if rows is None else rows[own]) + 1}"

@@ -14,7 +14,7 @@ from hmmseg.emissions import Categorical
 from hmmseg.hmm import HMM
 from hmmseg.io._layout import ONE_COLUMN, find_columns, given_separator, is_value, name_key
 from hmmseg.io._letters import alphabet_of
-from hmmseg.io._numbers import MISSING
+from hmmseg.io._numbers import MISSING, grouped_number
 from hmmseg.io._text import codec_for, counted, shown
 
 Chunks = Iterator[tuple[str | None, Any]]  # the name of the sequence, if the chunk opens one
@@ -23,7 +23,8 @@ _MOST_TITLES = 20
 _LONGEST_LINE = 1 << 24
 _HEADER = re.compile(r">([^\n]*)\n")
 _REMARK = re.compile(r"^#[^\n]*\n", re.MULTILINE)
-_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")
+_GROUPED = {mark: tuple(map(re.compile, grouped_number(mark))) for mark in ".,"}
+_IN_DOUBT = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 def arriving_text(source: Any, encoding: str | None) -> Iterator[str]:
@@ -119,7 +120,9 @@ class Rows:
         return [*gaps, [self._value(cells[column]) for column in self._chosen]]
 
     def _read_header(self, line: str) -> bool:
-        wanted, marks = self._emissions.n_columns or 1, "\t;|" + "," * (self._decimal != ",")
+        wanted = self._emissions.n_columns or 1
+        is_alone = self._decimal and wanted == 1 and not self._columns and is_value(line.strip())
+        marks = "\t;|" + "," * (self._decimal != "," and not is_alone)
         if self._given_sep is None:
             is_spaced = len(line.split()) > 1 and (wanted > 1 or bool(self._columns))
             self._sep = next(
@@ -147,7 +150,7 @@ class Rows:
         if len(self._chosen) != wanted:
             raise ValueError(
                 f"{shown(line)} gives {counted(len(self._chosen), 'column')}, and the model takes "
-                f"{wanted}; choose with --columns, or give --decimal ',' or --skip-rows"
+                f"{wanted}; choose with --columns, or give --decimal or --skip-rows"
             )
         parts = "one column" if self._sep == ONE_COLUMN else f"separator {self._sep!r}"
         self._say(
@@ -170,13 +173,16 @@ class Rows:
             return "" if self._has_words else np.nan
         if self._has_words:
             return cell
-        has_commas = self._decimal == "," or (self._decimal is None and self._sep == ";")
-        if has_commas and self._decimal is None and _GROUPED.fullmatch(cell):
-            raise ValueError(f"the point in {shown(cell)} may mark thousands; give --decimal")
+        decimal = self._decimal or ("," if self._sep == ";" else ".")
+        (grouped, marks), digits = _GROUPED[decimal], cell.replace("\u2212", "-")
+        if grouped.fullmatch(digits):
+            if self._decimal is None and _IN_DOUBT.fullmatch(digits):
+                raise ValueError(f"{shown(cell)} may mark thousands or decimals; give --decimal")
+            digits = marks.sub("", digits)
         try:
-            if "_" in cell or (self._decimal == "," and "." in cell):
+            if "_" in digits or (self._decimal == "," and "." in digits):
                 raise ValueError
-            return float(cell.replace(",", ".") if has_commas else cell)
+            return float(digits.replace(decimal, "."))
         except ValueError:
             raise ValueError(
                 f"{shown(cell)} is not a number; correct it, write NA if it is missing, or check "

@@ -17,10 +17,15 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
+def grouped_number(decimal: str) -> tuple[str, str]:
+    """Return the patterns of a number whose thousands are marked, and of those marks."""
+    marks = f"[{',' if decimal == '.' else '.'}{_GAPS}]"
+    return f"{_SIGN}[1-9][0-9]{{0,2}}({marks}[0-9]{{3}})+([{decimal}][0-9]*)?", marks
+
+
 def number_sql(cell: str, decimal: str) -> str:
     """SQL for the value of `cell`: NaN if it is missing, NULL if it is no finite number."""
-    groups = f"[{',' if decimal == '.' else '.'}{_GAPS}]"
-    grouped = f"{_SIGN}[1-9][0-9]{{0,2}}({groups}[0-9]{{3}})+([{decimal}][0-9]*)?"
+    grouped, groups = grouped_number(decimal)
     plain = f"{_SIGN}([0-9]+[{decimal}]?[0-9]*|[{decimal}][0-9]+)([eE][-+]?[0-9]+)?"
 
     def cast(text: str) -> str:

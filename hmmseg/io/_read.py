@@ -14,10 +14,14 @@ from hmmseg._extras import require_package
 from hmmseg._types import Array
 from hmmseg.io._dataset import Dataset, Options
 from hmmseg.io._layout import name_key
-from hmmseg.io._text import listed
+from hmmseg.io._text import STDIN, listed, standard_input
 
 FASTA_ENDINGS = (".fa", ".fasta", ".fna", ".faa", ".fas", ".ffn")
-TRANSFORMS = ("log", "difference", "log-return")
+CHOICES = {
+    "transform": ("log", "difference", "log-return"),
+    "text": ("words", "letters"),
+    "dates": ("dmy", "mdy"),
+}
 _TABLE_KINDS = dict.fromkeys((".bedgraph", ".bdg", ".bg"), "bedGraph")
 _TABLE_KINDS |= dict.fromkeys((".parquet", ".pq"), "Parquet")
 _FOREIGN_ENDINGS = (".xlsx", ".xls", ".ods", ".npz", ".zip", ".bz2", ".xz", ".bw", ".bigwig")
@@ -44,7 +48,7 @@ def read(
 ) -> Dataset:
     """Read one file or several: FASTA, a table, Parquet, bedGraph, NumPy or a list of numbers.
 
-    Messages call the options as the command line does.
+    The path "-" is standard input. Messages call the options as the command line does.
 
     Parameters
     ----------
@@ -75,11 +79,7 @@ def read(
     paths = [os.fspath(own) for own in ([path] if isinstance(path, str | os.PathLike) else path)]
     if not paths:
         raise ValueError("no file is named; give one or more")
-    for flag, value, choices in (
-        ("transform", transform, TRANSFORMS),
-        ("text", text, ("words", "letters")),
-        ("dates", dates, ("dmy", "mdy")),
-    ):
+    for (flag, choices), value in zip(CHOICES.items(), (transform, text, dates), strict=True):
         if value not in (None, *choices):
             raise ValueError(f"--{flag} is {value!r}; choose from {', '.join(choices)}")
     names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
@@ -107,11 +107,14 @@ def read(
 
 def _split_name(path: str) -> tuple[str, str]:
     stem, ending = os.path.splitext(re.sub(r"(?i)\.b?gz$", "", os.path.basename(path)))
-    return stem, ending.lower()
+    return "stdin" if path == STDIN else stem, ending.lower()
 
 
 def _read_file(path: str, options: Options) -> Dataset:
     label, (stem, ending) = path if path.isprintable() else repr(path), _split_name(path)
+    if path == STDIN:
+        is_fasta = standard_input().peek(1).lstrip(b"\xef\xbb\xbf \r\n").startswith(b">")
+        label, ending = "standard input", ".fa" if is_fasta else ""
     try:
         if ending in _FOREIGN_ENDINGS:
             raise ValueError(

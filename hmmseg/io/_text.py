@@ -1,26 +1,44 @@
 """Opening a file as text, and quoting it in messages."""
 
 import gzip
+import io
+import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TextIO
+from typing import Any, TextIO
+
+STDIN = "-"
 
 
 @contextmanager
 def open_text(path: str, encoding: str | None) -> Iterator[TextIO]:
-    """Open a plain or gzipped file. Bytes that cannot be decoded raise ValueError."""
+    """Open a plain or gzipped file, or `STDIN`. Bytes that cannot be decoded raise ValueError."""
     opener = gzip.open if path.lower().endswith((".gz", ".bgz")) else open
     try:
-        with opener(path, "rt", encoding=codec_for(encoding)) as file:
-            yield file
+        if path == STDIN:
+            wrapper = io.TextIOWrapper(standard_input(), codec_for(encoding))
+            try:
+                yield wrapper
+            finally:
+                wrapper.detach()
+        else:
+            with opener(path, "rt", encoding=codec_for(encoding)) as file:
+                yield file
     except UnicodeError:
         raise ValueError(
             f"not {encoding or 'UTF-8'} text; save it as UTF-8 text, name its encoding with "
-            "--encoding (such as cp1252 or utf-16), or end its name with .gz if it is gzipped"
+            "--encoding (such as cp1252 or utf-16), or if it is gzipped, unzip it or name it .gz"
         ) from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"not a whole gzip file ({error}); fetch or compress it again") from None
+
+
+def standard_input() -> Any:
+    """Return its bytes."""
+    if sys.stdin is None:
+        raise ValueError("standard input is closed; pipe the data in")
+    return sys.stdin.buffer
 
 
 def codec_for(encoding: str | None) -> str:

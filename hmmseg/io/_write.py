@@ -15,6 +15,7 @@ from hmmseg._files import check_writable, is_same_file, replace_whole
 from hmmseg._types import Array, Floats
 from hmmseg.decoding.segments import Segments
 from hmmseg.io._dataset import Dataset
+from hmmseg.io._text import STDIN
 
 Path = str | os.PathLike[str] | None
 Columns = dict[str, list[Any]]
@@ -32,7 +33,7 @@ def check_output(path: Path, endings: Sequence[str], inputs: Iterable[str] = ())
     if path is None:
         return
     name = os.fspath(path)
-    if any(is_same_file(name, other) for other in inputs):
+    if any(is_same_file(name, "/dev/stdin" if other == STDIN else other) for other in inputs):
         raise ValueError(f"writing {name!r} would overwrite a file in use; choose another name")
     if endings and not name.lower().endswith(tuple(endings)):
         raise ValueError(f"cannot write {name!r}: end its name with one of {', '.join(endings)}")

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from hmmseg._backend.fallback.source import scores_of
 from hmmseg._checks import as_count
+from hmmseg.decoding.decode import decode
 from hmmseg.decoding.trade_off import TradeOff
 from hmmseg.emissions import Categorical
 from hmmseg.emissions.base import as_rows
@@ -85,23 +86,15 @@ def emissions(
     if evidence.length * model.n_states <= 16 * _EXCERPT:
         shares = posterior(evidence, None).mean(axis=0)
     else:
-        shares = (
-            np.bincount(
-                model.decode(x, lengths=lengths)
-                if not evidence.sequences.is_list
-                else np.hstack(model.decode(x)),
-                minlength=model.n_states,
-            )
-            / evidence.length
-        )
+        path = decode(evidence, "viterbi", None, None)
+        shares = np.bincount(path, minlength=model.n_states) / evidence.length
     is_whole = bool((seen == np.floor(seen)).all()) and (
         family.is_discrete or np.ptp(seen) < _MOST_BARS
     )
     low, high = (seen.min(), seen.max()) if is_whole else np.quantile(seen, [0.001, 0.999])
     if is_whole:
-        edges = np.arange(
-            low - 0.5, high + 1 + (width := np.ceil((high - low + 1) / _MOST_BARS)) - 1, width
-        )
+        width = np.ceil((high - low + 1) / _MOST_BARS)
+        edges = np.arange(low - 0.5, high + width, width)
     else:
         edges = np.histogram_bin_edges(
             seen, min(int(2 * len(seen) ** 0.4), _MOST_BARS), (low, high)
@@ -125,11 +118,8 @@ def emissions(
             family.sample_like(like, np.full(len(like), k, np.int32), rng)
             for k in range(model.n_states)
         )
-        curves = (
-            np.array([np.histogram(own[:, column], edges)[0] for own in draws])
-            / np.diff(edges)
-            / len(like)
-        )
+        counts = np.array([np.histogram(own[:, column], edges)[0] for own in draws])
+        curves = counts / np.diff(edges) / len(like)
     style = "o-" if is_whole and len(grid) <= _MOST_BARS else "-"
     for curve, share, colour in zip(curves, shares, colours(model.n_states), strict=True):
         ax.plot(grid, share * curve, style, color=colour, markersize=3)

@@ -83,11 +83,12 @@ def decoders(
     *,
     truth: ArrayLike | None = None,
     window: tuple[int, int] | None = None,
+    first: int = 0,
     state_names: Sequence[str] | None = None,
 ) -> Axes:
     """Draw the paths of `compare` one above the other, or the positions in `window`.
 
-    A cross marks where a path first becomes impossible.
+    A cross marks where a path first becomes impossible. The axis counts from `first`.
     """
     paths = {
         name: np.hstack(row.path) if isinstance(row.path, list) else row.path
@@ -97,25 +98,26 @@ def decoders(
         plain(name) + ("" if row.accuracy is None else f" ({row.accuracy:.1%})")
         for name, row in comparison.items()
     ]
-    rows = [np.hstack(truth) if isinstance(truth, list) else np.asarray(truth)] * (
-        truth is not None
-    ) + list(paths.values())
+    rows = list(paths.values())
+    if truth is not None:
+        rows.insert(0, np.hstack(truth) if isinstance(truth, list) else np.asarray(truth))
     start, stop = window or (0, len(rows[0]))
     if not 0 <= start < stop <= len(rows[0]):
         raise ValueError(f"window is {window}; give a start and a stop from 0 to {len(rows[0])}")
-    ax, palette = (
-        axes_for(ax, (9, 1 + 0.4 * len(rows))),
-        colours(1 + max(int(r.max()) for r in rows)),
-    )
+    ax = axes_for(ax, (9, 1 + 0.4 * len(rows)))
+    palette = colours(1 + max(int(row.max()) for row in rows))
     for line, path in enumerate(rows):
         shares = _shares(path[start:stop], _edges(stop - start), len(palette))
-        _strip(ax, 1 - shares @ (1 - palette), stop - start, line + 0.35, line - 0.35, start)
+        _strip(
+            ax, 1 - shares @ (1 - palette), stop - start, line + 0.35, line - 0.35, first + start
+        )
     marks = {}
     for line, row in enumerate(comparison.values(), len(rows) - len(paths)):
         if (at := row.risks.first_forbidden) is not None and start <= at < stop:
-            [marks["first impossible"]] = ax.plot(at, line, "kx", markeredgewidth=2)
+            [marks["first impossible"]] = ax.plot(first + at, line, "kx", markeredgewidth=2)
     ax.set_yticks(range(len(rows)), ["truth"] * (truth is not None) + captions)
-    ax.set(xlabel="position", xlim=(start - 0.5, stop - 0.5), ylim=(len(rows) - 0.5, -0.5))
+    ax.set(xlim=(first + start - 0.5, first + stop - 0.5), ylim=(len(rows) - 0.5, -0.5))
+    ax.set_xlabel("position")
     ax.spines["left"].set_visible(False)
     add_key(ax, len(palette), state_names, **marks)
     return ax
@@ -160,12 +162,9 @@ def nodes(model: HMM, x: Any, ax: Axes | None = None, *, max_length: int = 3) ->
     return ax
 
 
-def _edges(n: int, count: int = _BINS) -> Ints:
-    return (
-        np.linspace(0, n, (n if n <= _MOST_POINTS and count == _BINS else min(count, n)) + 1)
-        .round()
-        .astype(np.int64)
-    )
+def _edges(n: int, count: int | None = None) -> Ints:
+    count = count or (n if n <= _MOST_POINTS else _BINS)
+    return np.linspace(0, n, count + 1).round().astype(np.int64)
 
 
 def _shares(path: Array, edges: Ints, n_states: int) -> Floats:
@@ -189,10 +188,8 @@ def _strip(ax: Axes, pixels: Floats, n: int, bottom: float, top: float, start: i
 
 
 def _binned_posterior(evidence: Evidence, edges: Ints) -> Floats:
-    chain, sums = (
-        sum_product_of(evidence.model),
-        np.zeros((len(edges) - 1, evidence.model.n_states)),
-    )
+    chain = sum_product_of(evidence.model)
+    sums = np.zeros((len(edges) - 1, evidence.model.n_states))
 
     def visit(block: Block) -> tuple[Outcome, tuple[int, Floats]]:
         table = np.zeros((block.stop - block.start, chain.n_states))
@@ -220,9 +217,8 @@ def _draw_data(ax: Axes, evidence: Evidence, edges: Ints, columns: Sequence[str]
         count = np.count_nonzero(rows == rows, axis=1)
         if chosen is not None:
             assert isinstance(emissions, Categorical)
-            sums = np.bincount(rows[rows == rows].astype(np.intp), minlength=emissions.n_symbols)[
-                chosen
-            ]
+            codes = rows[rows == rows].astype(np.intp)
+            sums = np.bincount(codes, minlength=emissions.n_symbols)[chosen]
         else:
             sums = np.nansum(rows, axis=1)
         means = sums / np.where(count, count, np.nan)
@@ -234,9 +230,8 @@ def _draw_data(ax: Axes, evidence: Evidence, edges: Ints, columns: Sequence[str]
     names = [plain(name) for name in columns[:n_lanes]] or [f"column {i}" for i in range(n_lanes)]
     if n_lanes > 1:
         low, high = (end.reduce(table, axis=(0, 1)) for end in (np.fmin, np.fmax))
-        table = 0.85 * ((table - low) / np.where(high > low, high - low, 1) - 0.5) - np.arange(
-            n_lanes
-        )
+        heights = (table - low) / np.where(high > low, high - low, 1)
+        table = 0.85 * (heights - 0.5) - np.arange(n_lanes)
         ax.set(ylim=(0.5 - n_lanes, 0.5))
         ranges = (f"\n{a:.3g} to {b:.3g}" * (n_lanes <= 6) for a, b in zip(low, high, strict=True))
         ax.set_yticks(-np.arange(n_lanes), list(map(str.__add__, names, ranges)))
