@@ -268,7 +268,7 @@ def test_a_missing_extra_is_named(run, monkeypatch):
     assert 'pip install "hmmseg[cli]"' in run("segment x.csv --model m.json --plot x.png", status=1)
 
 
-def test_a_saved_model_reads_new_data_as_it_did_the_old(run):
+def test_a_saved_model_reads_new_data_as_it_did_the_old(run, monkeypatch):
     steps = np.repeat([[0.0, 0], [0.1, 5]], 30, axis=0) + np.random.default_rng(0).normal(
         0, 0.01, (60, 2)
     )
@@ -283,5 +283,13 @@ def test_a_saved_model_reads_new_data_as_it_did_the_old(run):
         == table(run("segment ba.csv --columns all --model d.json"))["stop"].tolist()
         == [30, 60]
     )
+    raw, steps = (own.to_csv(index=False).encode() for own in (rows, rows.diff()[1:]))
+    monkeypatch.setattr("hmmseg.io._live._MOST_BYTES", 50)
+    assert table(run("stream --model d.json", raw))["stop"].tolist() == [30, 60]
+    assert table(run("stream --model d.json --transform none", steps))["stop"].tolist() == [29, 59]
+    text = b"1\n" * 70 + b"0\n"
+    assert "observation 71 is 0" in run("stream --model m.json --transform log", text, 1)
+    STEPS.replace(about={"transform": "sqrt"}).save("m.json")
+    assert "'sqrt' is unknown" in run("stream --model m.json", text, 1)
     with pytest.raises(ValueError, match="transform difference"):
         hs.load("d.json").decode(hs.read("ab.csv", columns="all"))

@@ -4,13 +4,14 @@ import argparse
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import hmmseg as hs
 from hmmseg._types import Array
 from hmmseg.cli.messages import say
 from hmmseg.io._read import CHOICES
 
-_READING = ("columns", "by", "position", "labels", "transform", "text", "bin_size", "dates")
+_READING = ("columns", "by", "position", "labels", "text", "bin_size", "dates")
 _SPELLING = ("sep", "decimal", "skip_rows", "encoding", "no_header")
 
 
@@ -22,7 +23,8 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
         help="FASTA, a table, a list of numbers or bedGraph, which may be gzipped; Parquet; .npy; "
         "- for standard input",
     )
-    add = parser.add_argument_group("reading").add_argument
+    group = parser.add_argument_group("reading")
+    add = group.add_argument
     add(
         "--columns",
         nargs="+",
@@ -33,12 +35,7 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     add("--by", metavar="NAME", help="the column that names each row's sequence")
     add("--position", metavar="NAME", help="a column of positions or dates to keep in the output")
     add("--labels", metavar="NAME", help="a column of known states")
-    add(
-        "--transform",
-        type=str.lower,
-        choices=(*CHOICES["transform"], "none"),
-        help="what to do to the values first",
-    )
+    add_transform_argument(group)
     add("--text", choices=CHOICES["text"], help="a cell is one symbol, or a whole sequence")
     add("--bin-size", type=int, metavar="N", help="the length of each row, in coordinates")
     add("--dates", type=str.lower, choices=CHOICES["dates"], help="day first, or month first")
@@ -47,6 +44,25 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     add("--skip-rows", type=int, metavar="N", help="lines above the header (default: detected)")
     add("--no-header", action="store_true", help="take the first row as data")
     add("--encoding", help="such as cp1252 or utf-16 (default: utf-8)")
+
+
+def add_transform_argument(group: Any) -> None:
+    group.add_argument(
+        "--transform",
+        type=str.lower,
+        choices=(*CHOICES["transform"], "none"),
+        help="what to do to the values first (default: as for a given model's data)",
+    )
+
+
+def chosen_transform(options: argparse.Namespace, model: hs.HMM | None) -> str | None:
+    transform = options.transform or (model.about.transform if model else None)
+    if transform not in (None, "none", *CHOICES["transform"]):
+        raise ValueError(
+            f"the model's transform {transform!r:.60} is unknown; apply it beforehand, and give "
+            "--transform none"
+        )
+    return None if transform == "none" else transform
 
 
 def find_files(options: argparse.Namespace, are_required: bool = True) -> list[str]:
@@ -64,11 +80,7 @@ def read_data(options: argparse.Namespace, model: hs.HMM | None) -> hs.Dataset:
     chosen = {name: getattr(options, name) for name in (*_READING, *_SPELLING)}
     if model and getattr(model.emissions, "symbols", None) and not chosen["text"]:
         chosen["text"] = "words"
-    if chosen["transform"] is None and model:
-        chosen["transform"] = model.about.transform
-    elif chosen["transform"] == "none":
-        chosen["transform"] = None
-    data = hs.read(options.files, **chosen)
+    data = hs.read(options.files, transform=chosen_transform(options, model), **chosen)
     for note in data.notes:
         say(note)
     return data

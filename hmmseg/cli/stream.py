@@ -13,10 +13,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import hmmseg as hs
+from hmmseg.cli.data import add_transform_argument, chosen_transform
 from hmmseg.cli.decoders import add_decoder_arguments, chosen_decoder
 from hmmseg.cli.messages import say
 from hmmseg.io._live import Rows, arriving_text, letter_chunks
 from hmmseg.io._text import standard_input
+from hmmseg.io._transform import transformed_chunks
 from hmmseg.io._write import Columns, write_table
 from hmmseg.streams.decoding import Segment
 
@@ -27,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_decoder_arguments(parser, "viterbi")
     add("--max-delay", type=int, metavar="N", help="force a state after N later observations")
     add("--columns", nargs="+", action="extend", metavar="NAME", help="default: all")
+    add_transform_argument(parser)
     add("--sep", help="one character, tab or space (default: detected from the first line)")
     add("--decimal", choices=(".", ","), metavar="MARK", help=". or , (default: . unless after ;)")
     add("--skip-rows", type=int, default=0, metavar="N", help="lines above the header")
@@ -36,8 +39,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     model, decoder = hs.load(options.model), chosen_decoder(options)
     model.stream(decoder, max_delay=options.max_delay)  # refuses before any input is awaited
-    if model.about.transform is not None:
-        say(f"the input must already have the transform {model.about.transform}")
     texts, emissions = arriving_text(standard_input(), options.encoding), model.emissions
     if (
         isinstance(emissions, hs.Categorical)
@@ -49,6 +50,9 @@ def run(options: argparse.Namespace) -> None:
     else:
         rows = Rows(model, options.columns, options.sep, options.decimal, options.skip_rows, say)
         chunks = rows.chunks(texts)
+    if (transform := chosen_transform(options, model)) is not None:
+        say(f"taking the {transform} of each value; if that is done, give --transform none")
+        chunks = transformed_chunks(chunks, transform)
 
     names = model.about.states if options.groups is None else None
 

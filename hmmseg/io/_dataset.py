@@ -1,5 +1,6 @@
 """What the readers take and return."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,6 +11,8 @@ from hmmseg.about import About
 from hmmseg.io._letters import alphabet_of
 from hmmseg.io._text import STDIN
 from hmmseg.sequences import Joined
+
+Chunks = Iterator[tuple[str | None, Any]]  # the name of the sequence, if the chunk opens one
 
 
 class Options(NamedTuple):

@@ -12,12 +12,12 @@ import numpy as np
 from hmmseg._types import Array
 from hmmseg.emissions import Categorical
 from hmmseg.hmm import HMM
+from hmmseg.io._dataset import Chunks
 from hmmseg.io._layout import ONE_COLUMN, find_columns, given_separator, is_value, name_key
 from hmmseg.io._letters import alphabet_of
 from hmmseg.io._numbers import MISSING, grouped_number
 from hmmseg.io._text import codec_for, counted, shown
 
-Chunks = Iterator[tuple[str | None, Any]]  # the name of the sequence, if the chunk opens one
 _MOST_BYTES = 1 << 16  # at a time
 _MOST_TITLES = 20
 _LONGEST_LINE = 1 << 24

@@ -11,10 +11,10 @@ import numpy as np
 
 from hmmseg._checks import as_count
 from hmmseg._extras import require_package
-from hmmseg._types import Array
 from hmmseg.io._dataset import Dataset, Options
 from hmmseg.io._layout import name_key
 from hmmseg.io._text import STDIN, listed, standard_input
+from hmmseg.io._transform import transformed
 
 FASTA_ENDINGS = (".fa", ".fasta", ".fna", ".faa", ".fas", ".ffn")
 CHOICES = {
@@ -102,7 +102,7 @@ def read(
     data = _numbered(parts[0] if len(parts) == 1 else _joined(parts))
     if bin_size is not None:
         data = _binned(data, as_count(bin_size, "--bin-size", 1, 2**31))
-    return data if transform is None else _transformed(data, transform)
+    return data if transform is None else transformed(data, transform)
 
 
 def _split_name(path: str) -> tuple[str, str]:
@@ -213,25 +213,3 @@ def _binned(data: Dataset, size: int) -> Dataset:
     else:
         starts = (np.arange(len(data)) - np.repeat(data.offsets, data.lengths)) * size
     return replace(data, intervals=np.column_stack([starts, starts + size]))
-
-
-def _transformed(data: Dataset, transform: str) -> Dataset:
-    if data.values.dtype.kind in "SU":
-        raise ValueError(
-            f"--transform {transform} needs numbers, and these are symbols; leave it out"
-        )
-    values: Array = data.values.astype(np.float64)
-    note = f"took the {transform} of each value"
-    if transform != "difference":
-        if (is_faulty := values <= 0).any():
-            at = np.unravel_index(is_faulty.argmax(), values.shape)
-            raise ValueError(
-                f"{data.locate(int(at[0]))} is {values[at]:g}, which has no log; correct it, or "
-                "write NA if it is missing"
-            )
-        values = np.log(values)
-    if transform != "log":
-        values = np.diff(values, axis=0, prepend=np.nan)
-        values[data.offsets[data.lengths > 0]] = np.nan
-        note += "; the first of each sequence, and any after a gap, is missing"
-    return replace(data, values=values, transform=transform, notes=(*data.notes, note))
