@@ -17,7 +17,7 @@ def check_writable(name: str) -> None:
         raise ValueError(f"cannot write {name!r}: create the folder {folder!r} first")
     if os.path.isdir(name or "."):
         raise ValueError(f"cannot write {name!r}: it is a folder; choose another name")
-    if not os.access(folder, os.W_OK):
+    if not _is_stream(name) and not os.access(folder, os.W_OK):
         raise ValueError(f"cannot write {name!r}: its folder is read-only; choose another")
 
 
@@ -30,13 +30,16 @@ def is_same_file(first: str, second: str) -> bool:
 @contextmanager
 def replace_whole(path: str | os.PathLike[str]) -> Iterator[TextIO]:
     """Yield a UTF-8 text file that takes the place of `path` only if the block succeeds."""
-    with draft_of(path) as draft, open(draft, "x", encoding="utf-8", newline="") as file:
+    with draft_of(path) as draft, open(draft, "w", encoding="utf-8", newline="") as file:
         yield file
 
 
 @contextmanager
 def draft_of(path: str | os.PathLike[str]) -> Iterator[str]:
     """Yield the name of a file to write, which then takes the place of `path`."""
+    if _is_stream(path):
+        yield os.fspath(path)
+        return
     target = os.path.realpath(path)
     if not os.path.isdir(os.path.dirname(target)):
         raise FileNotFoundError(f"cannot write {os.fspath(path)}: its folder does not exist")
@@ -49,6 +52,11 @@ def draft_of(path: str | os.PathLike[str]) -> Iterator[str]:
     finally:
         if os.path.exists(draft):
             os.remove(draft)
+
+
+def _is_stream(path: str | os.PathLike[str]) -> bool:
+    """A pipe or a device must be written to, and never replaced."""
+    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
 
 
 def write_document(path: str | os.PathLike[str], kind: str, document: dict[str, Any]) -> None:

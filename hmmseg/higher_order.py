@@ -1,14 +1,15 @@
 """Chains in which a move depends on several earlier states."""
 
-from typing import Any
+import os
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmmseg import inference
+from hmmseg import inference, model_file
 from hmmseg._backend.pattern import Pattern
 from hmmseg._backend.protocol import MAX_STATES
-from hmmseg._checks import as_probabilities, read_only
+from hmmseg._checks import as_numbers, as_probabilities, read_only
 from hmmseg._frozen import Frozen
 from hmmseg._types import Array, Floats, Seed, States
 from hmmseg.decoding.decode import Labels, decode
@@ -58,15 +59,9 @@ class HigherOrderHMM(Frozen):
     ):
         from scipy.sparse import csr_array
 
-        order = min(max(np.ndim(transitions) - 1, 1), _MOST_ORDER)
-        table = as_probabilities(transitions, "transitions", ", ".join("K" * (order + 1)))
-        n_states = len(table)
+        table = _as_table(transitions)
+        order, n_states = table.ndim - 1, len(table)
         sizes = n_states ** np.arange(1, order + 1)
-        if len(set(table.shape)) > 1 or sizes.sum() > MAX_STATES:
-            raise ValueError(
-                f"transitions has shape {table.shape}; give K entries on every axis, "
-                f"with K + K^2 + ... + K^m at most {MAX_STATES}"
-            )
         emissions, law = as_family(emissions).for_states(n_states), _joint_start(table, start)
 
         # A short word grows by the start law, and one of full length drops its first state.
@@ -113,9 +108,10 @@ class HigherOrderHMM(Frozen):
         *,
         lengths: ArrayLike | None = None,
         revealed: Any = None,
+        end: Any = None,
         per_sequence: bool = False,
     ) -> Any:
-        return total_log_likelihood(self._observe(x, lengths, revealed, None), per_sequence)
+        return total_log_likelihood(self._observe(x, lengths, revealed, end), per_sequence)
 
     def filter(self, x: Any, *, lengths: ArrayLike | None = None, revealed: Any = None) -> Any:
         evidence = self._observe(x, lengths, revealed, None)
@@ -156,11 +152,47 @@ class HigherOrderHMM(Frozen):
             self._observe(x, lengths, revealed, end), Labels(self.labels, decoder), min_length
         )
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        model_file.save(self, path, self.order)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read what `save` wrote."""
+        try:
+            document = model_file.read_tree(path)
+            order = document.pop("order", None)
+            if order is None:
+                raise ValueError('has no "order"; read it with hmmseg.load')
+            model = cls(**model_file.arguments_for(cls, document))
+            if order != model.order:
+                raise ValueError(f'has "order": {order!r:.40}; its transitions need {model.order}')
+        except ValueError as error:
+            raise ValueError(f"{os.fspath(path)}: {error}") from None
+        return model
+
     def _observe(self, x: Any, lengths: ArrayLike | None, revealed: Any, end: Any) -> Evidence:
         sequences = observe(self.expanded, x, lengths).sequences
         pins = read_pins(revealed, end, sequences, self.n_states)
         spread = tuple(pin._replace(scores=pin.scores.take(self.labels, axis=1)) for pin in pins)
         return Evidence(self.expanded, sequences, spread)
+
+
+def _as_table(transitions: ArrayLike) -> Floats:
+    try:
+        shape = np.shape(transitions)
+    except ValueError:  # its rows differ in length
+        shape = ()
+    if not 1 < len(shape) <= _MOST_ORDER + 1 or len(set(shape)) > 1:
+        raise ValueError(
+            f"transitions has {f'shape {shape}' if shape else 'no shape'}; give shape "
+            f"(K,) * (m + 1), for an order m from 1 to {_MOST_ORDER}"
+        )
+    if sum(shape[0] ** length for length in range(1, len(shape))) > MAX_STATES:
+        raise ValueError(
+            f"transitions has shape {shape}; give K states and an order m "
+            f"with K + K^2 + ... + K^m at most {MAX_STATES}"
+        )
+    return as_probabilities(transitions, "transitions", ", ".join("K" * len(shape)))
 
 
 def _joint_start(table: Floats, start: ArrayLike | None) -> Floats:
@@ -174,6 +206,7 @@ def _joint_start(table: Floats, start: ArrayLike | None) -> Floats:
                 f"stationary law; give start, of shape {shape}"
             )
         start = stationary_law(pattern, table.ravel()).reshape(shape)
-    if np.shape(start) != shape:
-        raise ValueError(f"start has shape {np.shape(start)}; give the joint law, of shape {shape}")
-    return as_probabilities(np.ravel(start), "start", "K,").reshape(shape)
+    law = as_numbers(start, "start", ", ".join("K" * len(shape)))
+    if law.shape != shape:
+        raise ValueError(f"start has shape {law.shape}; give the joint law, of shape {shape}")
+    return as_probabilities(law.ravel(), "start", "K,").reshape(shape)

@@ -3,7 +3,7 @@
 import inspect
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from hmmseg._backend.protocol import MAX_STATES
 from hmmseg._checks import as_numbers, as_whole_numbers
 from hmmseg._files import replace_whole
+from hmmseg._frozen import Frozen
 from hmmseg.chains import Switching
 from hmmseg.emissions import FAMILIES, Emissions, Product
 from hmmseg.model import Model
@@ -18,38 +19,69 @@ from hmmseg.model import Model
 FORMAT, VERSION = "hmmseg", 1
 _MOST_BYTES = 1 << 31
 _DEEPEST = 32
+_PIECE = 1 << 16  # bytes read, or numbers written, at a time
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
-    text = as_text(model)
+def save(model: Frozen, path: str | os.PathLike[str], order: int | None = None) -> None:
     with replace_whole(path) as file:
-        file.write(text)
+        file.writelines(_pieces(model, order))
 
 
 def as_text(model: Model) -> str:
+    return "".join(_pieces(model, None))
+
+
+def _pieces(model: Frozen, order: int | None) -> Iterator[str]:
+    given, size = model.arguments(), 0
     document: dict[str, Any] = {
         "format": FORMAT,
         "version": VERSION,
-        "start": model.start,
-        "transitions": _written_transitions(model.transitions),
-        "emissions": _written_emissions(model.emissions),
+        **({} if order is None else {"order": order}),
+        "start": given["start"],
+        "transitions": _written_transitions(given["transitions"]),
+        "emissions": _written_emissions(given["emissions"]),
     }
-    if about := {key: value for key, value in model.about._asdict().items() if value is not None}:
-        document["about"] = about
-    text = _as_json(document, "") + "\n"
-    if len(text) > _MOST_BYTES:
-        raise ValueError("the model file would be over 2 GiB; pickle the model")
-    return text
+    if "about" in given:
+        document["about"] = {k: v for k, v in given["about"]._asdict().items() if v is not None}
+    for piece in _as_json(document, ""):
+        if (size := size + len(piece)) >= _MOST_BYTES:
+            raise ValueError("the model file would be over 2 GiB; pickle the model")
+        yield piece
+    yield "\n"
 
 
 def read_arguments(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """Return the arguments of the model in a file. ValueError does not name the file."""
-    if os.path.getsize(path) > _MOST_BYTES:
-        raise ValueError("is over 2 GiB, the limit for a model file")
+    """Return the arguments of the `HMM` in a file. ValueError does not name the file."""
+    document = read_tree(path)
+    if "order" in document:
+        raise ValueError('has an "order"; read it with HigherOrderHMM.load')
+    return arguments_for(Model, document)
+
+
+def arguments_for(kind: type[Frozen], document: dict[str, Any]) -> dict[str, Any]:
+    _check_keys(document, kind, "the model")
+    return document | {
+        "emissions": _read_emissions(document["emissions"]),
+        "transitions": _read_transitions(document["transitions"]),
+    }
+
+
+def read_tree(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Return all but the format and the version, which are checked."""
+    content, size = bytearray(), os.path.getsize(path)  # that of a pipe is 0
     with open(path, "rb") as file:
-        content = file.read(_MOST_BYTES)
+        while max(size, len(content)) <= _MOST_BYTES and (piece := file.read(_PIECE)):
+            content += piece
+    if max(size, len(content)) > _MOST_BYTES:
+        raise ValueError("is over 2 GiB, the limit for a model file; pickle so large a model")
     try:
-        document = json.loads(content, object_pairs_hook=_without_repeats)
+        # Calls to Python let Ctrl-C in. A very long whole number is read like 1e400.
+        document = json.loads(
+            content,
+            object_pairs_hook=_as_object,
+            parse_float=lambda text: float(text),
+            parse_int=lambda text: int(text) if len(text) < 20 else float(text),
+        )
     except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
         raise ValueError(f"is not JSON ({error}); correct it, or save the model again") from None
     if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
@@ -59,11 +91,7 @@ def read_arguments(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise ValueError(f'has "version": {version!r:.40}; give {VERSION}')
     if version > VERSION:
         raise ValueError(f"has format version {version}, newer than {VERSION}; upgrade hmmseg")
-    _check_keys(document, Model, "the model")
-    return document | {
-        "emissions": _read_emissions(document["emissions"]),
-        "transitions": _read_transitions(document["transitions"]),
-    }
+    return document
 
 
 def _written_emissions(emissions: Emissions) -> dict[str, Any]:
@@ -127,21 +155,32 @@ def _check_keys(document: dict[str, Any], kind: Callable[..., Any], owner: str) 
             raise ValueError(f'"{name}" is missing from {owner}; add it')
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _as_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     document: dict[str, Any] = {}
     for key, value in pairs:
         if key in document:
             raise ValueError(f"gives {key!r:.60} twice; delete one")
-        document[key] = value
+        document[key] = inner = value
+        for _ in range(_DEEPEST):
+            inner = inner[0] if isinstance(inner, list) and inner else None
+        if isinstance(inner, list):
+            raise ValueError(f"{key!r:.60} has lists nested over {_DEEPEST} deep; flatten them")
     return document
 
 
-def _as_json(value: Any, indent: str) -> str:
+def _as_json(value: Any, indent: str) -> Iterator[str]:
     """Write one row of a matrix on each line, as a person would."""
-    inner = indent + "  "
-    if isinstance(value, dict):
-        items = [f"{inner}{json.dumps(key)}: {_as_json(v, inner)}" for key, v in value.items()]
-        return "{\n" + ",\n".join(items) + f"\n{indent}}}"
-    if isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim > 1):
-        return "[\n" + ",\n".join(inner + _as_json(row, inner) for row in value) + f"\n{indent}]"
-    return json.dumps(value.tolist() if isinstance(value, np.ndarray) else value)
+    inner, is_dict = indent + "  ", isinstance(value, dict)
+    if is_dict or isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim > 1):
+        yield "{" if is_dict else "["
+        for i, item in enumerate(value):
+            yield f"{',' if i else ''}\n{inner}" + (f"{json.dumps(item)}: " if is_dict else "")
+            yield from _as_json(value[item] if is_dict else item, inner)
+        yield f"\n{indent}{'}' if is_dict else ']'}"
+    elif isinstance(value, np.ndarray) and value.ndim:
+        yield "["
+        for first in range(0, len(value), _PIECE):
+            yield (", " if first else "") + json.dumps(value[first : first + _PIECE].tolist())[1:-1]
+        yield "]"
+    else:
+        yield json.dumps(value.tolist() if isinstance(value, np.ndarray) else value)

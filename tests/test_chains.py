@@ -144,6 +144,43 @@ def test_a_higher_order_chain_starts_stationary():
     assert_allclose(model.posterior(np.zeros((5, 2))), [model.start.sum(axis=1)] * 5)
 
 
+def test_a_higher_order_model_is_saved(tmp_path):
+    table, path = normalised(np.random.default_rng(0).random((2, 2, 2))), tmp_path / "m.json"
+    model = hs.HigherOrderHMM(table, hs.Poisson([1, 2]))
+    model.save(path)
+    assert hs.HigherOrderHMM.load(path) == model
+    with pytest.raises(ValueError, match=r"read it with HigherOrderHMM\.load"):
+        hs.load(path)
+    sticky(model.emissions, 0.9).save(path)
+    with pytest.raises(ValueError, match=r"read it with hmmseg\.load"):
+        hs.HigherOrderHMM.load(path)
+
+
+def links_among(n_states, kind, rng):
+    """Symmetric weights, for which the stationary law is in proportion to the row sums."""
+    states = np.arange(n_states)
+    sources, targets = np.tile(states, 2), np.append((states + 1) % n_states, states)
+    if kind != "ring":
+        half = n_states // 2
+        targets[n_states:] = rng.integers(half, size=n_states) + half * (states >= half)
+    weights = rng.random(2 * n_states)
+    if kind == "split":
+        weights[[half - 1, n_states - 1]] = 1e-40
+        weights[sources >= half] *= 5
+    links = sparse.csr_array((weights, (sources, targets)))
+    return links + links.T
+
+
+@pytest.mark.parametrize(
+    ("kind", "n_states"), [("ring", 65536), ("random", 4000), ("split", 2000), ("random", 200)]
+)
+def test_the_stationary_law_of_a_large_sparse_chain(kind, n_states):
+    links = links_among(n_states, kind, np.random.default_rng(0))
+    sums = links.sum(axis=1)
+    model = hs.HMM(links.multiply(1 / sums[:, None]), hs.Precomputed())
+    assert_allclose(model.start, sums / sums.sum(), rtol=1e-11)
+
+
 def test_forecast(engine):
     model, x = sticky(hs.Poisson([1, 6]), 0.8), [0, 1, 7, 5]
     forecast, counts = model.forecast(x, 3), np.arange(60)

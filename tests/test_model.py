@@ -1,6 +1,7 @@
 """Building, copying, saving and simulating models."""
 
 import json
+import os
 import pickle
 
 import numpy as np
@@ -94,6 +95,15 @@ def test_round_trips_are_exact(model, tmp_path):
         assert hash(copy) == hash(model)
 
 
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
+    os.mkfifo(path := tmp_path / "pipe")
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        gc_model().save(path)
+        assert path.is_fifo()
+        assert json.load(reader)["format"] == "hmmseg"
+
+
 TYPED = {
     "format": "hmmseg",
     "version": 1,
@@ -120,6 +130,8 @@ def test_a_typed_file_of_version_1(tmp_path, encoding):
         (json.dumps(TYPED | {"emissions": {"family": "poisson"}}), '"rates" is missing'),
         (json.dumps(TYPED | {"emissions": {"family": []}}), "one of"),
         (json.dumps(TYPED | {"transitions": [["a"]]}), "real numbers"),
+        ('{"start": ' + "[" * 33 + '""' + "]" * 33 + "}", "nested over 32 deep"),
+        (json.dumps(TYPED).replace("3]", "9" * 5000 + "]"), r"means\[1\] is inf"),
     ],
     ids=lambda value: value[:20],
 )

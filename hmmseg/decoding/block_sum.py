@@ -23,8 +23,9 @@ def decode_block_sum(request: Request, k: int, path: States) -> None:
     evidence, n_states = request.evidence, request.evidence.model.n_states
     if k > 21 or n_states**k > _MOST_BLOCKS or n_states ** (k - 1) > MAX_STATES:
         raise ValueError(
-            f"k is {k}, and the sum of blocks needs a table of {n_states}^{k} entries, but the "
-            f"most are {_MOST_BLOCKS} with {MAX_STATES} rows; give a smaller k, or use KBlock(k)"
+            f"k is {k:g}, and the sum of blocks needs a table of {n_states}^{k:g} entries, but "
+            f"the most are {_MOST_BLOCKS} with {MAX_STATES} rows; "
+            "give a smaller k, or use KBlock(k)"
         )
     sizes = evidence.sequences.lengths()
     if (too_short := (sizes > 0) & (sizes < k)).any():
