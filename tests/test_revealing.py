@@ -69,6 +69,13 @@ def test_an_answer_reads_only_the_data_nearby(model, monkeypatch):
     assert_fresh(inquiry, model, x)
 
 
+@pytest.mark.parametrize("count", [0, 2, 50])
+def test_a_shortlist_from_a_long_sequence(count):
+    inquiry = hs.Inquiry(example_3(), example_3().sample(6000, 0)[0])
+    expected = np.argsort(-inquiry.error_probability, kind="stable")[:count]
+    assert inquiry.shortlist(count) == expected.tolist()
+
+
 def test_asking_ends_when_all_is_told_or_skipped():
     x, truth = example_3().sample(6, 0)
     inquiry = hs.Inquiry(example_3(), x).run(lambda at: None if at == 2 else truth[at], 99)

@@ -205,6 +205,14 @@ def test_a_chunk_that_the_penalties_forbid_changes_nothing():
     assert [*early, *streamed(stream, [[1], np.ma.masked])] == [0] * 4
 
 
+@pytest.mark.parametrize("decoder", ["pmap", "pvd"])
+def test_an_undecided_stretch_of_many_blocks(decoder, block_steps):
+    block_steps(16)
+    model = sticky(hs.Gaussian([0, 0.5], 1), 0.98)
+    x, stream = model.sample(300, rng=0)[0], model.stream(decoder)
+    assert_array_equal(np.append(stream.push(x), stream.close()), model.decode(x, decoder))
+
+
 def test_segments_wait_for_a_reader_that_stops_early():
     stream = sticky(hs.Gaussian([0, 2], 1)).stream()
     next(stream.segments([[-5, -5, 9, 9, -5, -5, 9]], close=False))

@@ -117,7 +117,9 @@ class Inquiry:
 
     def shortlist(self, count: int) -> list[int]:
         """Return the `count` positions that now rank highest, to be looked up all at once."""
-        order = np.argsort(-self._priorities, kind="stable")[: as_count(count, "count")]
+        groups = np.argsort(-self._highest, kind="stable")[: as_count(count, "count")]
+        places = (_GROUP * np.sort(groups)[:, None] + np.arange(_GROUP)).ravel()
+        order = places[np.argsort(-self._priorities[places], kind="stable")[:count]]
         return [int(at) for at in order[self._priorities[order] >= -0.5]]
 
     def tell(self, position: int, state: Any) -> None:

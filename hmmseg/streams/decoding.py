@@ -20,7 +20,7 @@ from hmmseg.decoding.request import Request
 from hmmseg.evidence import observe
 from hmmseg.model import Model, require_unchanging, sum_product_of
 from hmmseg.streams.chunks import Receiver, open_block
-from hmmseg.streams.futures import SETTLED, leading
+from hmmseg.streams.futures import SETTLED, leading, spans_for
 from hmmseg.streams.probabilities import Smoother, spans_of
 from hmmseg.streams.survivors import SHORT_CHUNK, Survivors
 
@@ -211,7 +211,7 @@ class _ViterbiStream(Stream):
 
 class _PmapStream(Stream, Smoother):
     def push(self, chunk: Any) -> States:
-        return self._hand_over([self._release(False) for _ in self._receive(chunk)])
+        return self._hand_over(self._receive(chunk, self._release))
 
     def _finish(self) -> tuple[States, Array]:
         return self._release(True)
@@ -239,28 +239,21 @@ class _HybridStream(Stream, Smoother):
         self, request: Request, objective: Objective, max_delay: int | None, tolerance: float
     ):
         super().__init__(request, objective, max_delay)
-        self._tolerance, self._survivors = (
-            max(tolerance, SETTLED),
-            Survivors(objective.trellis(request)[0].start),
-        )
+        self._tolerance = max(tolerance, SETTLED)
+        self._survivors = Survivors(objective.trellis(request)[0].start)
         self._is_rough = np.zeros(0, bool)  # for each row of the survivors, whether it came early
         self._log_prior = log(self.model.start)
 
     def push(self, chunk: Any) -> States:
         penalties = (self._objective.site_penalty, self._objective.pair_penalty)
-        if not any(penalty is not None and np.inf in penalty for penalty in penalties):
-            return self._hand_over([self._release(False) for _ in self._receive(chunk)])
-        # What the penalties forbid shows only midway, so the work is done on a copy.
-        trial = self._twin()
-        parts = [trial._release(False) for _ in trial._receive(chunk)]
-        trial._twin()._finish()
-        vars(self).update(vars(trial))
-        return self._hand_over(parts)
+        # What a penalty forbids shows only once the scores have gone on to max-plus.
+        forbids = any(penalty is not None and np.inf in penalty for penalty in penalties)
+        return self._hand_over(self._receive(chunk, self._release, must_end=forbids))
 
-    def _twin(self) -> "_HybridStream":
-        twin = copy.copy(self)
-        twin._futures, twin._survivors = copy.deepcopy((self._futures, self._survivors))
-        return twin
+    def _detach(self) -> dict[str, Any]:
+        before = super()._detach()
+        self._survivors = copy.copy(self._survivors)
+        return before
 
     def _finish(self) -> tuple[States, Array]:
         return self._release(True)
@@ -292,11 +285,16 @@ class _HybridStream(Stream, Smoother):
         objective.add_other_terms(
             self._request, scores, self._priors if objective.prior_marginal else None, 0
         )
-        if (final := self._survivors.add(self._recursion, Source(SCORES, scores))) is None:
-            raise ValueError("no path through this chunk keeps to the penalties; relax them")
+        finals = []
+        for span in spans_for(self._recursion, count):
+            if (
+                final := self._survivors.add(self._recursion, Source(SCORES, scores[span]))
+            ) is None:
+                raise ValueError("no path through this chunk keeps to the penalties; relax them")
+            finals.append(final)
         futures.drop(recursion, count)
         self._is_rough = np.append(self._is_rough, distance[:count] > self._tolerance)
-        return final
+        return np.concatenate(finals)
 
     def _priors(self, start: int, stop: int) -> Floats:
         """Return the log prior marginals of the next positions."""

@@ -4,11 +4,22 @@ Whatever follows, the final posterior is a mixture of those that are given each 
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from hmmseg._backend.protocol import SCORES, Logs, Source, SumProduct, finite
+from hmmseg._backend.driver import block_edges
+from hmmseg._backend.protocol import (
+    SCORES,
+    Block,
+    Logs,
+    Outcome,
+    Recursion,
+    Source,
+    SumProduct,
+    finite,
+)
 from hmmseg._types import Array, Floats
 from hmmseg.streams.chunks import open_block
 
@@ -37,13 +48,16 @@ class Futures:
     def __len__(self) -> int:
         return self._length
 
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _parts=self._parts.copy())
+        return twin
+
     def add(self, recursion: SumProduct, scores: Floats) -> None:
         """Add rows that are known to be possible."""
         if self._length + len(scores) > _MOST_ROWS:
-            raise MemoryError(f"over {_MOST_ROWS} positions are undecided; give a greatest delay")
-        self.next_enter = recursion.forward(
-            open_block(Source(SCORES, scores), self.next_enter)
-        ).next_enter
+            raise MemoryError(f"over {_MOST_ROWS} positions are undecided; give max_delay or lag")
+        self.next_enter = _enter_after(recursion, scores, self.next_enter)
         self._parts.append(scores)
         self._length += len(scores)
 
@@ -106,11 +120,7 @@ class Futures:
         return self._parts[0]
 
     def _enter_at(self, recursion: SumProduct, row: int) -> Floats:
-        if not row:
-            return self._enter
-        return recursion.forward(
-            open_block(Source(SCORES, self._joined()[:row]), self._enter)
-        ).next_enter
+        return _enter_after(recursion, self._joined()[:row], self._enter)
 
 
 def leading(holds: Array) -> int:
@@ -118,15 +128,47 @@ def leading(holds: Array) -> int:
     return len(holds) if holds.all() else int(holds.argmin())
 
 
+def spans_for(recursion: Recursion, length: int) -> list[slice]:
+    """Cut rows of scores into blocks."""
+    edges = block_edges(length, recursion.n_slots, 16 * recursion.n_states) if length else []
+    return [slice(*pair) for pair in pairwise(edges)]
+
+
+def _enter_after(recursion: SumProduct, scores: Floats, enter: Floats) -> Floats:
+    for span in spans_for(recursion, len(scores)):
+        enter = recursion.forward(open_block(Source(SCORES, scores[span]), enter)).next_enter
+    return enter
+
+
+def _smooth(
+    recursion: SumProduct,
+    scores: Floats,
+    enter: Floats,
+    leave: Floats | None,
+    visit: Callable[[Block, slice], Outcome],
+) -> None:
+    """Visit the rows a block at a time, from the last, so that an interrupt is heard."""
+    spans, enters = spans_for(recursion, len(scores)), [enter]
+    for span in spans[:-1]:
+        enters.append(_enter_after(recursion, scores[span], enters[-1]))
+    for span in reversed(spans):
+        block = open_block(Source(SCORES, scores[span]), enters.pop(), leave)
+        leave = visit(block, span).previous_leave
+
+
 def _posterior(
     recursion: SumProduct, scores: Floats, enter: Floats, leave: Floats | None
 ) -> Floats:
-    table = np.empty(scores.shape)
-    recursion.forward_backward(open_block(Source(SCORES, scores), enter, leave), posterior=table)
+    table, run = np.empty(scores.shape), recursion.forward_backward
+    _smooth(recursion, scores, enter, leave, lambda block, at: run(block, posterior=table[at]))
     return table
 
 
 def _logs(recursion: SumProduct, scores: Floats, enter: Floats, leave: Floats | None) -> Logs:
     logs = Logs.empty(*scores.shape)
-    recursion.forward_backward(open_block(Source(SCORES, scores), enter, leave), logs=logs)
+
+    def visit(block: Block, at: slice) -> Outcome:
+        return recursion.forward_backward(block, logs=Logs(*(table[at] for table in logs)))
+
+    _smooth(recursion, scores, enter, leave, visit)
     return logs

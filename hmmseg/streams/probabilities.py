@@ -1,8 +1,9 @@
 """Streams of state probabilities."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from hmmseg.evidence import Evidence
 from hmmseg.model import Model, sum_product_of
 from hmmseg.streams.chunks import Receiver, open_block
 from hmmseg.streams.futures import SETTLED, Futures, leading
+
+Part = TypeVar("Part")
 
 
 def spans_of(evidence: Evidence, bytes_per_state: int) -> Iterator[tuple[int, int]]:
@@ -74,8 +77,13 @@ class Smoother(Receiver):
         super().__init__(model)
         self._futures = Futures(log(model.start))
 
-    def _receive(self, chunk: Any) -> Iterator[None]:
-        """Add a chunk a block at a time, yielding after each. A bad one is rejected whole."""
+    def _receive(
+        self, chunk: Any, release: Callable[[bool], Part], must_end: bool = False
+    ) -> list[Part]:
+        """Add a chunk a block at a time, and release after each. A bad one is rejected whole.
+
+        With `must_end`, the sequence must also be able to end after it.
+        """
         evidence, recursion = self._read(chunk), sum_product_of(self.model)
         spans, enter = list(spans_of(evidence, 64)), self._futures.next_enter
         for start, stop in spans:
@@ -83,12 +91,27 @@ class Smoother(Receiver):
             if outcome.impossible_at >= 0:
                 self._reject(evidence, start + outcome.impossible_at)
             enter = outcome.next_enter
-        for start, stop in spans:
-            self._futures.add(
-                recursion, np.array(scores_of(evidence.source(start, stop)), order="C")
-            )
-            self.n_seen += stop - start
-            yield
+        before, parts = self._detach() if len(spans) > 1 or must_end else {}, []
+        try:
+            for start, stop in spans:
+                scores = np.array(scores_of(evidence.source(start, stop)), order="C")
+                self._futures.add(recursion, scores)
+                self.n_seen += stop - start
+                parts.append(release(False))
+            if must_end:
+                after = self._detach()
+                release(True)
+                vars(self).update(after)
+        except BaseException:
+            vars(self).update(before)
+            raise
+        return parts
+
+    def _detach(self) -> dict[str, Any]:
+        """Go on with copies of what changes in place, and return the attributes as they were."""
+        before = vars(self).copy()
+        self._futures = copy.copy(self._futures)
+        return before
 
 
 class PosteriorStream(Smoother):
@@ -103,7 +126,7 @@ class PosteriorStream(Smoother):
 
     def push(self, chunk: Any) -> Estimates:
         """Return the positions that have `lag` more after them, or a bound within `tolerance`."""
-        return self._joined([self._release(False) for _ in self._receive(chunk)])
+        return self._joined(self._receive(chunk, self._release))
 
     def close(self) -> Estimates:
         """Return the rest, exactly."""
