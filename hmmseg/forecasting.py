@@ -8,11 +8,14 @@ import numpy as np
 from hmmseg._backend.driver import FORWARD, sweep
 from hmmseg._backend.fallback.source import scores_of
 from hmmseg._backend.protocol import Block, Outcome, log, log_sum
+from hmmseg._checks import as_count
 from hmmseg._types import Floats
 from hmmseg.emissions import Emissions
 from hmmseg.evidence import Evidence, check_values
 from hmmseg.model import sum_product_of
 from hmmseg.sequences import Sequences, as_array
+
+_MOST_STEPS = 1 << 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +46,13 @@ class Forecast:
     def log_density(self, values: Any) -> Floats:
         """Return (steps, m): the log probability, or log density, of each of m observations."""
         sequences = Sequences([self.emissions.conform(as_array(values, "x"), "x")], None, False)
-        if not sequences.length:
-            return np.empty((len(self.states), 0))
         check_values(self.emissions, sequences)
-        scores = scores_of(self.emissions.source(sequences.window(0, sequences.length)))
-        return np.array([log_sum(scores + log(law)) for law in self.states])
+        table = np.empty((len(self.states), sequences.length))
+        for start, window in sequences.windows(self.states.shape[1]):
+            scores = scores_of(self.emissions.source(window))
+            for row, law in zip(table, self.states, strict=True):
+                row[start : start + len(scores)] = log_sum(scores + log(law))
+        return table
 
     def _moments(self) -> tuple[Floats, Floats]:
         if (moments := self.emissions.moments()) is None:
@@ -57,6 +62,7 @@ class Forecast:
 
 def forecast(evidence: Evidence, steps: int) -> list[Forecast]:
     """Return one for each sequence."""
+    steps = as_count(steps, "steps", 1, _MOST_STEPS)
     model, sizes = evidence.model, evidence.sequences.lengths()
     recursion = sum_product_of(model)
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from hmmseg._backend.driver import BEST_PATH, sweep
 from hmmseg._backend.protocol import Block, Outcome
+from hmmseg._checks import as_count
 from hmmseg._types import Floats, States
 from hmmseg.decoding.request import Request
 from hmmseg.decoding.risks import find_risks
@@ -21,6 +22,7 @@ from hmmseg.evidence import Evidence
 from hmmseg.smoothing import Smoothed
 
 _CHUNK_SIZE = 1 << 18  # regrets worked out at a time
+_MOST_PATHS = 1 << 20
 
 
 class BestPaths(NamedTuple):
@@ -31,7 +33,7 @@ class BestPaths(NamedTuple):
 
 
 def best_paths(evidence: Evidence, n_paths: int) -> BestPaths:
-    search = _Search(evidence)
+    n_paths, search = as_count(n_paths, "n_paths", 1, _MOST_PATHS), _Search(evidence)
     paths, regrets = [search.viterbi], [0.0]
     waiting: list[tuple[float, int, int, int]] = []  # regret, parent, position, state
     before = evidence.length
@@ -45,10 +47,8 @@ def best_paths(evidence: Evidence, n_paths: int) -> BestPaths:
         regret, parent, before, state = heapq.heappop(waiting)
         paths.append(search.follow(paths[parent], before, state))
         regrets.append(regret)
-    best = (
-        -find_risks(Smoothed(evidence), search.viterbi, None, 1, False)[0].log_path
-        * evidence.length
-    )
+    risks = find_risks(Smoothed(evidence), search.viterbi, None, 1, False)[0]
+    best = -risks.log_path * evidence.length
     return BestPaths(np.array(paths), best - np.array(regrets))
 
 

@@ -119,9 +119,9 @@ def decode(
     rule = as_decoder(decoder)
     request = request_for(evidence, rule, min_length)
     rule._decode(request, path)
-    for first in range(0, len(path), _CHUNK) if request.labels is not None else ():
-        assert request.labels is not None
-        path[first : first + _CHUNK] = request.labels[path[first : first + _CHUNK]]
+    if request.labels is not None:
+        for first in range(0, len(path), _CHUNK):
+            path[first : first + _CHUNK] = request.labels[path[first : first + _CHUNK]]
     return path
 
 
