@@ -1,5 +1,6 @@
 """Nodes and barriers against their definitions."""
 
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -86,13 +87,36 @@ def test_barriers_of_many_states_match_the_fallback(n_states, engine):
         assert_array_equal(list(vars(hs.find_barriers(model, x)).values()), expected)
 
 
-def test_nodes_of_more_states_than_a_word_holds(engine):
+@cache
+def nodes_of_70_states():
     rng = np.random.default_rng(0)
     model = hs.HMM(
         normalised(rng.random((70, 70)) + 30 * np.eye(70)), hs.Gaussian(np.arange(70), 4)
     )
     x = model.sample(25, rng)[0]
-    assert as_dict(hs.find_nodes(model, x)) == nodes_by_definition(model, x, 99)
+    return model, x, nodes_by_definition(model, x, 99)
+
+
+def test_nodes_of_more_states_than_a_word_holds(engine):
+    model, x, expected = nodes_of_70_states()
+    assert as_dict(hs.find_nodes(model, x)) == expected
+
+
+def test_the_most_states_take_the_default_lengths():
+    model = sticky(hs.Gaussian(np.arange(256), 1))
+    assert scan._longest(scan.entries_of(model)) == 1024
+    with pytest.raises(ValueError, match=r"max_length is 1025.*at most 1024"):
+        hs.find_barriers(model, np.zeros(2000), 1025)
+    with pytest.raises(ValueError, match="at most 512, or use find_barriers"):
+        hs.is_barrier(model, np.zeros(513))
+    with pytest.raises(ValueError, match="at most 64"):
+        hs.build_barriers(model)
+
+
+def test_a_barrier_is_built_from_part_of_a_large_alphabet():
+    model = sticky(hs.Categorical(np.random.default_rng(0).dirichlet([0.05] * 2000, 16)))
+    built = hs.build_barriers(model)
+    assert hs.is_barrier(model, built.word).strong
 
 
 @pytest.mark.parametrize(

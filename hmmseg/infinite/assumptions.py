@@ -8,7 +8,15 @@ import numpy as np
 from hmmseg._backend.protocol import log
 from hmmseg._types import Array, Floats
 from hmmseg.emissions import Emissions, Gaussian, Poisson
-from hmmseg.infinite.probes import Probes, inside, is_line, probes_of, score, winning_intervals
+from hmmseg.infinite.probes import (
+    Probes,
+    distinct_rows,
+    inside,
+    is_line,
+    probes_of,
+    score,
+    winning_intervals,
+)
 from hmmseg.markov import period_of, unreachable_pair
 from hmmseg.model import Model, require_unchanging
 
@@ -84,7 +92,8 @@ def check_assumptions(model: Model) -> Assumptions:
         )
         return Assumptions((), unknown, unknown, irreducible, period)
 
-    supports = np.unique(probes.scores > -np.inf, axis=0)[::-1]
+    is_emitted = probes.scores > -np.inf
+    supports = is_emitted[distinct_rows(is_emitted)[::-1]]
     masks = [mask for mask in supports if mask.any() and (supports >= mask).all(axis=1).sum() == 1]
     clusters = tuple(tuple(np.flatnonzero(mask).tolist()) for mask in masks)
     periods = [period_of(pattern, moves, mask) for mask in masks]

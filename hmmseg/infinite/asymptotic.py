@@ -131,7 +131,7 @@ def asymptotic_risks(
 
     found, total = _limits(long_run, n, precision, measure, "error_rate")
     found["observed_error_rate"] = _by_cycles(
-        long_run, found["observed_error_rate"], total, lambda run: losses_of(run, matrix)
+        long_run, found["observed_error_rate"], total, lambda run: run.losses(matrix)
     )
     if squares := found.get("class_variances"):
         assert isinstance(counter.emissions, Gaussian)
@@ -194,11 +194,6 @@ def asymptotic_mean(
     if window > 1 or precision is not None:
         return found["mean"]
     return _by_cycles(long_run, found["mean"], total, evaluate)
-
-
-def losses_of(run: Decoded, loss: Floats | None, at: slice = slice(None)) -> Floats:
-    truth, path = run.truth[at], run.path[at]
-    return np.asarray(truth != path if loss is None else loss[truth, path], float)
 
 
 def _limits(
@@ -267,7 +262,7 @@ def _terms(run: Decoded, at: slice, loss: Floats | None, width: int) -> dict[str
     scores = scores_of(run.evidence.source(at.start, at.stop))
     terms = {
         "error_rate": own.errors(loss),
-        "observed_error_rate": losses_of(run, loss, at),
+        "observed_error_rate": run.losses(loss, at),
         "log_marginal": own.marginal,
         "log_path": own.into,
         "prior_error_rate": own.prior_errors(loss),
@@ -288,7 +283,8 @@ def _counter(model: Model) -> Model:
         states = np.arange(n_states, dtype=np.int32)
         draws = emissions.sample(states.repeat(64), np.random.default_rng(0))
         emissions = Gaussian(np.median(draws.reshape(n_states, 64, *draws.shape[1:]), axis=1), 1)
-    return Model(np.full((n_states, n_states), 1 / n_states), emissions)
+    uniform = np.full((n_states, n_states), 1 / n_states)
+    return Model(uniform, emissions, uniform[0])
 
 
 def _class_sums(counter: Model, run: Decoded, middle: slice) -> Sums:

@@ -24,6 +24,7 @@ from hmmseg.infinite.probes import probes_of
 from hmmseg.model import Model
 
 _BUDGET = 1 << 21  # numbers in the table of entries times K
+_MOST_LEADS = 1 << 25  # positions times K^2
 
 
 class Barrier(NamedTuple):
@@ -89,6 +90,11 @@ def check_barrier(
     )
     if evidence.sequences.is_list or not evidence.length:
         raise ValueError("block is empty or is several sequences; give one run of observations")
+    if evidence.length > (most := _MOST_LEADS // model.n_states**2):
+        raise ValueError(
+            f"block has {evidence.length} observations; with {model.n_states} states give at most "
+            f"{most}, or use find_barriers"
+        )
     check_values(model.emissions, evidence.sequences)
     moves, scores = entries[:-1], levelled(scores_of(evidence.source(0, evidence.length)))
     offsets = np.arange(len(scores))

@@ -18,6 +18,7 @@ from hmmseg.infinite.probes import (
     Probes,
     box_around,
     box_probabilities,
+    distinct_rows,
     is_line,
     probes_of,
     winning_intervals,
@@ -25,7 +26,8 @@ from hmmseg.infinite.probes import (
 from hmmseg.model import Model
 
 _LEVEL_SIZE = 1 << 19  # numbers kept for the halves of one length
-_MOST_FRONT = 48
+_MOST_FRONT, _MOST_STATES = 48, 64
+_MOST_GROWN = 1 << 22  # numbers in the words of one length, before they are weeded
 _MOST_TWO_STATE_LENGTH = 1 << 14
 
 
@@ -79,6 +81,11 @@ def build_barriers(model: Model, max_length: int = 64) -> BarrierSet | None:
     words of up to `max_length` are searched from the shortest, within a budget.
     """
     entries, probes = entries_of(model), probes_of(model.emissions, 8)
+    if model.n_states > _MOST_STATES:
+        raise ValueError(
+            f"model has {model.n_states} states, and barrier sets take at most {_MOST_STATES}; "
+            "use find_barriers on a sample"
+        )
     if probes is None:
         raise ValueError(f"{model.emissions.family} emissions have no observations to build from")
     if not (model.emissions.is_discrete or isinstance(model.emissions, Gaussian)):
@@ -178,14 +185,19 @@ class _Halves:
 
     def grow(self) -> None:
         grown = (self._tables[:, None] + self._rows[:, None]).reshape(-1, *self._tables.shape[1:])
-        kept = np.unique(
-            levelled(grown).round(9).reshape(len(grown), -1), axis=0, return_index=True
-        )[1]
+        kept = np.sort(distinct_rows(levelled(grown).round(9)))
         kept = kept[grown[kept].max(axis=(1, 2)) > -np.inf]
         most = max(_LEVEL_SIZE // (grown[0].size * self._rows.size), len(self._moves))
         if len(kept) > most:
             # Keep, for each state, the words in which it leads the most.
-            promise = np.clip(leads(levelled(grown[kept])), -1e3, 1e3).sum(axis=2)
+            promise = np.concatenate(
+                [
+                    _promise(grown[part])
+                    for part in np.array_split(
+                        kept, 1 + len(kept) * len(self._moves) ** 3 // _MOST_GROWN
+                    )
+                ]
+            )
             kept = kept[np.unique(np.argsort(-promise, axis=0)[: most // len(self._moves)])]
         self._words = np.column_stack(
             [self._words[kept // len(self._rows)], kept % len(self._rows)]
@@ -205,8 +217,17 @@ class _Halves:
         self.fronts.append(front)
 
 
+def _promise(tables: Floats) -> Floats:
+    """Return how far each state leads the others, in all, in each table."""
+    return np.asarray(np.clip(leads(levelled(tables)), -1e3, 1e3).sum(axis=2))
+
+
 def _search(entries: Floats, rows: Floats, max_length: int) -> Array | None:
-    moves = entries[:-1]
+    moves, used = entries[:-1], np.arange(len(rows))
+    if len(rows) * len(moves) ** 3 > _MOST_GROWN:  # keep those that most favour each state
+        odds = rows - log_sum(rows)[:, None]
+        used = np.unique(np.argsort(-odds, axis=0)[: max(_MOST_GROWN // len(moves) ** 4, 1)])
+    rows = rows[used]
     lefts, rights = _Halves(entries, moves, rows, True), _Halves(moves.T, moves.T, rows, False)
     for _ in range(max_length):
         lefts.grow()
@@ -222,6 +243,6 @@ def _search(entries: Floats, rows: Floats, max_length: int) -> Array | None:
                     np.append(left[state][1][first], right[state][1][second][::-1]),
                 )
         if word is not None:
-            return word
+            return np.asarray(used[word])
         rights.grow()
     return None

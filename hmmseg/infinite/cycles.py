@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from hmmseg._checks import as_count, as_size
 from hmmseg._types import Array, Floats, Ints, Seed
 from hmmseg.decoding.decoders import Decoder
-from hmmseg.infinite.asymptotic import losses_of
 from hmmseg.infinite.estimates import Estimate
 from hmmseg.infinite.long_run import Decoded, LongRun, as_length
 from hmmseg.infinite.regeneration import (
@@ -23,6 +22,7 @@ from hmmseg.infinite.regeneration import (
 from hmmseg.model import Model
 
 _MOST_POSITIONS = 10**9
+_CHUNK = 1 << 19  # cycles sorted at once, so that an interrupt is soon heard
 _FEW_CYCLES = 30
 _MOST_DOUBLINGS = 48
 
@@ -87,7 +87,13 @@ class Cycles:
 
     @cached_property
     def _kinds(self) -> tuple[Floats, Floats, Floats]:
-        kinds, counts = np.unique(self.lengths + 1j * self.losses, return_counts=True)
+        chunks = (slice(at, at + _CHUNK) for at in range(0, len(self), _CHUNK))
+        parts = [
+            np.unique(self.lengths[c] + 1j * self.losses[c], return_counts=True) for c in chunks
+        ]
+        seen, times = map(np.concatenate, zip(*parts, strict=True))
+        kinds, places = np.unique(seen, return_inverse=True)
+        counts = np.bincount(places, times)
         return kinds.real, kinds.imag, np.log(counts / counts.sum())
 
     def _tilted(self, error_rate: float) -> tuple[float, float, float]:
@@ -157,11 +163,11 @@ def error_cycles(
         return list(map(np.concatenate, parts))
 
     def whole(run: Decoded) -> tuple[Array, Array]:
-        sums = [losses_of(run, matrix, middle).sum() for middle in run.middles]
+        sums = [run.losses(matrix, middle).sum() for middle in run.middles]
         return np.array([at.stop - at.start for at in run.middles]), np.array(sums)
 
     if regeneration := find_regeneration(long_run, length):
-        lengths, losses = cut(length, lambda run: regeneration._cycles(run, losses_of(run, matrix)))
+        lengths, losses = cut(length, lambda run: regeneration._cycles(run, run.losses(matrix)))
         if are_telling(lengths, losses, length, n):
             return Cycles(regeneration, lengths, losses)
     lengths, losses = cut(min(4 * long_run.margin, long_run.split(n)[1]), whole)

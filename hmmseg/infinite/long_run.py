@@ -52,6 +52,10 @@ class Decoded:
         ends = self.evidence.stops.tolist()
         return [slice(stop - ends[0] + self._margin, stop - self._margin) for stop in ends]
 
+    def losses(self, loss: Floats | None, at: slice = slice(None)) -> Floats:
+        truth, path = self.truth[at], self.path[at]
+        return np.asarray(truth != path if loss is None else loss[truth, path], float)
+
 
 class LongRun:
     """A source of such stretches, for one model and decoder.

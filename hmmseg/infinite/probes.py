@@ -25,13 +25,18 @@ def probes_of(emissions: Emissions, per_state: int = _SAMPLED) -> Probes | None:
     if isinstance(emissions, Categorical):
         values = np.flatnonzero(emissions.probs.any(axis=0))
     elif emissions.can_sample:
-        states = np.repeat(
-            np.arange(n_states, dtype=np.int32), max(min(per_state, _MOST_SCORES // n_states**2), 1)
-        )
+        most = _MOST_SCORES // (n_states * max(n_states, emissions.n_columns or 1))
+        states = np.repeat(np.arange(n_states, dtype=np.int32), max(min(per_state, most), 1))
         values = np.unique(emissions.sample(states, np.random.default_rng(0)), axis=0)
     else:
         return None
     return Probes(values, score(emissions, values), isinstance(emissions, Categorical))
+
+
+def distinct_rows(table: Array) -> Array:
+    """Return the place of the first row of each kind, in the order of their bytes."""
+    rows = np.ascontiguousarray(table + table.dtype.type(0)).reshape(len(table), -1)  # no -0.0
+    return np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_index=True)[1]
 
 
 def score(emissions: Emissions, values: Array) -> Floats:

@@ -21,12 +21,13 @@ from hmmseg._checks import as_count
 from hmmseg._types import Array, Floats, Ints, States
 from hmmseg.decoding.segments import by_sequence
 from hmmseg.evidence import Evidence, observe, one_sequence
-from hmmseg.infinite.margins import entries_of, levelled
+from hmmseg.infinite.margins import MOST_STATES, entries_of, levelled
 from hmmseg.infinite.nodes import list_nodes
 from hmmseg.model import Model
 
 _CHUNK_SIZE = 1 << 18
-_MOST_NUMBERS = 1 << 27  # in the spans of one window
+_MOST_SUMS = 1 << 32  # in one call of the kernel, so that an interrupt is soon heard
+_MOST_NUMBERS = 1024 * (MOST_STATES + 1) * MOST_STATES  # in the spans of one window
 _NEVER = 1 << 62
 
 
@@ -62,13 +63,21 @@ def find_barriers(
     """
     entries, evidence = entries_of(model), observe(model, x, lengths)
     max_length, ends = as_count(max_length, "max_length", 1), evidence.sequences.ends.tolist()
+    if min(max_length, evidence.sequences.lengths().max()) > _longest(entries):
+        raise ValueError(
+            f"max_length is {max_length}, which needs too much memory with {model.n_states} "
+            f"states; give at most {_longest(entries)}"
+        )
     parts = [
         _Scan(evidence, entries, start, stop, entries[-1]).barriers(max_length)
         for start, stop in zip([0, *ends], ends, strict=False)
     ]
-    columns: list[Any] = [np.concatenate(column) for column in zip(*parts, strict=True)]
-    columns.append(np.repeat(np.arange(len(parts)), [len(part[0]) for part in parts]))
-    found = Barriers(*columns)
+    if len(parts) == 1:
+        found = Barriers(*parts[0], np.zeros(len(parts[0][0]), np.int64))
+    else:
+        columns: list[Any] = [np.concatenate(column) for column in zip(*parts, strict=True)]
+        columns.append(np.repeat(np.arange(len(parts)), [len(part[0]) for part in parts]))
+        found = Barriers(*columns)
     return by_sequence(found, evidence.sequences, "start", "stop", "position")
 
 
@@ -82,6 +91,7 @@ def cut_at_barriers(
     """
     entries, evidence = entries_of(model), one_sequence(model, x)
     spacing, max_length = as_count(spacing, "spacing", 1), as_count(max_length, "max_length", 1)
+    max_length = min(max_length, _longest(entries))
     pieces, start, opening, at, width = [], 0, model, spacing - 1, 64
     # A barrier binds the path only if another observation follows it.
     while at < (last := evidence.length - 1):
@@ -104,13 +114,14 @@ def settled_path(model: Model, window: Any) -> States:
     """Return the states that no data before or after a window could change, and -1 elsewhere."""
     entries, evidence = entries_of(model), one_sequence(model, window)
     scan = _Scan(evidence, entries, 0, evidence.length, entries.max(axis=0))
-    positions, path = (
-        scan.barriers(_MOST_NUMBERS // (2 * entries.size))[2],
-        np.full(evidence.length, -1, np.int32),
-    )
+    positions, path = scan.barriers(_longest(entries))[2], np.full(evidence.length, -1, np.int32)
     if len(positions):
         path[positions[0] : positions[-1] + 1] = scan.path[positions[0] : positions[-1] + 1]
     return path
+
+
+def _longest(entries: Floats) -> int:
+    return _MOST_NUMBERS // entries.size
 
 
 def _row(model: Model, state: int) -> Floats:
@@ -151,17 +162,19 @@ class _Scan:
     def barriers(self, max_length: int) -> tuple[Ints, Ints, Ints, States]:
         max_length = min(max_length, self.length)
         later = self._strong_orders(self._forward, self._enter, self._observed, max_length)
-        positions = np.flatnonzero(later >= 0)
-        earlier = self._reversed_orders(max_length)[positions]
-        positions, earlier = positions[earlier >= 0], earlier[earlier >= 0]
-        starts, stops = _shortest(
-            self._touching_stops(max_length), positions - earlier, positions + later[positions] + 1
-        )
-        fits = stops - starts <= max_length
-        starts, stops, positions = (
-            column[fits] + self._offset for column in (starts, stops, positions)
-        )
-        return starts, stops, positions, self.path[positions - self._offset]
+        earlier, touching = self._reversed_orders(max_length), self._touching_stops(max_length)
+        found, states = np.empty((3, self.length), np.int64), np.empty(self.length, np.int32)
+        count, step = 0, max(_CHUNK_SIZE, max_length)
+        for first in range(0, self.length, step):
+            own, low = slice(first, first + step), max(first - max_length, 0)
+            at = first + np.flatnonzero((earlier[own] >= 0) & (later[own] >= 0))
+            near = touching[low : own.stop + max_length] - low
+            starts, stops = _shortest(near, at - earlier[at] - low, at + later[at] + 1 - low)
+            fits = stops - starts <= max_length
+            added = slice(count, count := count + int(fits.sum()))
+            found[:, added] = np.array([starts + low, stops + low, at])[:, fits] + self._offset
+            states[added] = self.path[at[fits]]
+        return found[0, :count], found[1, :count], found[2, :count], states[:count]
 
     def _strong_orders(
         self,
@@ -194,12 +207,7 @@ class _Scan:
 
     def _touching_stops(self, max_length: int) -> Array:
         n_states, stops = len(self._entries) - 1, [np.zeros(0, np.int64)]
-        if 2 * max_length * self._entries.size > _MOST_NUMBERS:
-            raise ValueError(
-                f"barriers of up to {max_length} observations need too much memory with {n_states} "
-                f"states; look for at most {_MOST_NUMBERS // (2 * self._entries.size)}"
-            )
-        step = max(_CHUNK_SIZE // n_states, 4 * max_length)
+        step = min(max(_CHUNK_SIZE // n_states, 4 * max_length), _MOST_SUMS // n_states**3)
         for start in range(0, self.length, step):
             stop = min(start + step + max_length, self.length)
             scores, path = (
