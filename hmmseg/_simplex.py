@@ -18,13 +18,18 @@ def tied_shares(counts: Floats, old: Floats, rows: Array, groups: Array) -> Floa
     shares = np.where(is_free, 0, old)
     totals = np.bincount(rows, counts)[rows]
     np.divide(room[rows] * counts, totals, out=shares, where=is_free & (totals > 0))
-    has_tie = np.bincount(rows, is_free & (np.bincount(numbers)[numbers] > 1)) > 0
+    is_tied = is_free & (np.bincount(numbers)[numbers] > 1)
+    has_tie = np.bincount(rows, is_tied) > 0
     if len(at := np.flatnonzero(is_free & has_tie[rows])):
-        places, members = (has_tie.cumsum() - 1)[rows[at]], np.unique(numbers[at], False, True)[1]
-        sizes = np.zeros((np.count_nonzero(has_tie), members.max() + 1))
-        np.add.at(sizes, (places, members), 1)
+        # The untied entries of a row go as their counts do, so together they are one unknown.
+        members = np.unique(np.where(is_tied, numbers, -rows)[at], return_inverse=True)[1]
+        own = np.maximum(counts[at], 1e-300)
+        totals = np.bincount(members, own)
+        parts = np.where(is_tied[at], 1, own / totals[members])
+        sizes = np.zeros((np.count_nonzero(has_tie), len(totals)))
+        np.add.at(sizes, ((has_tie.cumsum() - 1)[rows[at]], members), parts)
         start = np.bincount(members, shares[at]) / sizes.sum(axis=0)
-        shares[at] = _newton(np.bincount(members, counts[at]), sizes, room[has_tie], start)[members]
+        shares[at] = _newton(totals, sizes, room[has_tie], start)[members] * parts
     return shares
 
 
