@@ -23,8 +23,10 @@ from hmmseg.sequences import Sequences
 from hmmseg.training.estimation import Estimator
 
 _LEAST_POINTS = 2048  # clustered for each start
+_MOST_WEIGHTS = 1 << 24  # points times states
 _MOST_POSITIONS = 1 << 18  # that features are made for
 _LLOYD_STEPS = 4
+_STICKINESS = 4  # stays that a sticky variation gains for each move
 _FIRST_ESTIMATES = 4  # for a family that only steps toward its maximum
 
 
@@ -113,10 +115,15 @@ class Starts:
         split = heir if i % 8 == 7 else int(rng.choice(n_states, p=odds / odds.sum()))
         keys = self._keys(3 if i % 8 == 6 else i % 4)
         cut = keys[rng.choice(positions, 3, p=shares[:, split] / shares[:, split].sum())]
+        # A split by value is gentle, and its chain sticky. Otherwise the halves would follow the
+        # noise and switch at every step, from which EM seldom recovers.
+        blur = 0.3 if i % 8 in (0, 2, 4) else 0.02
         for rows, at in ((shares, positions), (following, np.minimum(positions + 1, length - 1))):
-            rows[:, spare] = rows[:, split] * (0.02 + 0.96 * (keys[at] > np.median(cut)))
+            rows[:, spare] = rows[:, split] * np.where(keys[at] > np.median(cut), 1 - blur, blur)
             rows[:, split] -= rows[:, spare]
         moves = shares.T @ following + 0.1 / n_states
+        if i % 2 == 0:
+            moves += np.diag(_STICKINESS * moves.sum(axis=1))
         weights = toward_uniform(shares, 1e-3)
         return self._model(self._x[positions], weights, moves / moves.sum(axis=1, keepdims=True))
 
@@ -135,7 +142,8 @@ class Starts:
         return _window_means(keys[:, None], width).ravel()[np.arange(length) // width]
 
     def _positions(self) -> Array:
-        length, n_points = len(self._x), max(_LEAST_POINTS, 64 * self._n_states)
+        per_state = min(max(_MOST_WEIGHTS // self._n_states**2, 2), 64)
+        length, n_points = len(self._x), max(_LEAST_POINTS, per_state * self._n_states)
         return self._rng.integers(length, size=n_points) if length > n_points else np.arange(length)
 
     def _read_labels(self, sequences: Sequences, pins: Pins) -> int:
