@@ -78,7 +78,7 @@ def fit(x: Any, n_states: int | None = None, **arguments: Any) -> FitResult:
 
     Starts race here, on an excerpt of about 131,072 observations.
     """
-    for name in ("lengths", "revealed", "independent", "decoder"):
+    for name in ("lengths", "revealed", "independent", "decoder", "outliers"):
         if arguments.get(name) is not None and arguments[name] is not False:
             raise ValueError(f"{name} is not for Dask; leave it out")
     if str(arguments.get("method", "em")).lower() != "em":
@@ -93,6 +93,10 @@ def fit(x: Any, n_states: int | None = None, **arguments: Any) -> FitResult:
             parts = _map_groups(_statistics, collection, model)
         found: list[Statistics] = [part for part in dask.compute(*parts) if part]
         return reduce(partial(merged, model.emissions), found)
+
+    def score(model: HMM) -> float:
+        total = float(np.sum(log_likelihood(model, x)))
+        return total if total > -np.inf else expect(model).log_likelihood  # which names the place
 
     def count(emissions: Emissions) -> int:
         return int(sum(dask.compute(*_map_groups(_count, collection, emissions))))
@@ -111,7 +115,7 @@ def fit(x: Any, n_states: int | None = None, **arguments: Any) -> FitResult:
     if alphabets := [symbols for _, seen in found for symbols in seen]:
         unseen = np.setdiff1d(np.concatenate(alphabets), np.concatenate(pieces))
         pieces += list(unseen[:, None])
-    data = Elsewhere(np.concatenate(pieces), np.array(list(map(len, pieces))), expect, count)
+    data = Elsewhere(np.concatenate(pieces), np.array(list(map(len, pieces))), expect, score, count)
     return fit_here(data, n_states, **arguments)
 
 

@@ -132,7 +132,7 @@ def test_a_few_labels_name_the_states():
 @pytest.mark.parametrize("criterion", ["bic", "aic", "held-out"])
 def test_choosing_the_number_of_states(criterion):
     x = sticky(hs.Poisson([1, 6, 15])).sample(600, 0)[0]
-    choice = hs.choose_states(x, range(1, 5), criterion, family="poisson")
+    choice = hs.choose_states(x, range(1, 5), criterion, family="poisson", n_starts=4)
     assert (choice.n_states, choice.model.n_states, list(choice.scores)) == (3, 3, [1, 2, 3, 4])
     assert "chosen" in repr(choice).splitlines()[3]
 
@@ -149,9 +149,18 @@ def test_a_degenerate_fit_is_not_chosen():
     assert "9 of the observations: x[60] is 40.0" in repr(choice)
 
 
+def test_a_tied_diagonal_of_many_states():
+    init = sticky(hs.Gaussian(np.arange(150.0), 4))
+    x = init.sample(3000, 0)[0]
+    path = init.decode(x)
+    stays = hs.fit(x, init=init, tied="transitions[diagonal]", revealed=path, max_iter=1).model
+    assert_allclose(stays.transitions.diagonal(), (path[1:] == path[:-1]).mean(), rtol=1e-9)
+
+
 def test_one_state_of_a_mixture():
     x = np.random.default_rng(0).normal(size=500)
-    assert hs.fit(x, 1, family="gaussian-mixture").log_likelihood > hs.fit(x, 1).log_likelihood
+    mixture = hs.fit(x, 1, family="gaussian-mixture", max_iter=30)
+    assert mixture.log_likelihood > hs.fit(x, 1).log_likelihood
 
 
 def test_only_what_can_vary_counts_as_a_parameter():

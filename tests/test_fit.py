@@ -110,6 +110,41 @@ def test_a_collapsed_state_is_reported():
     assert hs.fit([5.0] * 20, 2).status == "degenerate"
 
 
+@pytest.mark.parametrize(
+    "far", [{100: 1e3}, {100: -1e9, 200: 1e4}, dict.fromkeys(range(5, 300, 50), -999)]
+)
+def test_far_outliers_do_not_take_a_state(far):
+    x = sticky(hs.Gaussian([0, 3], 1)).sample(300, 0)[0]
+    x[list(far)] = np.nan
+    expected = hs.fit(x, 2)
+    x[list(far)] = list(far.values())
+    result = hs.fit(x, 2, n_starts=4)
+    assert (result.status, result.outliers) == ("converged", tuple(far))
+    assert result.bic == pytest.approx(expected.bic, abs=1e-4)
+    assert_allclose(result.model.emissions.means, expected.model.emissions.means, atol=1e-4)
+    assert f"x[{min(far)}] is {x[min(far)]}" in result.summary()
+    assert hs.fit(x, 2, n_starts=4, outliers=[]).n_observations == 300
+
+
+def test_a_short_far_stay_is_a_state():
+    x = np.random.default_rng(0).normal(size=200)
+    x[50:54] += 1000
+    result = hs.fit(x, 2, n_starts=4)
+    assert (result.status, result.outliers) == ("converged", ())
+    assert_allclose(result.model.emissions.means[1], x[50:54].mean())
+
+
+@pytest.mark.parametrize("criterion", ["bic", "held-out"])
+def test_numbers_of_states_are_compared_without_outliers(criterion):
+    x = np.random.default_rng(0).normal(size=200)
+    x[7] = 1e4
+    choice = hs.choose_states([x[:5], x[5:]], [1, 2], criterion, n_starts=2, max_iter=20)
+    assert [result.outliers for result in choice.fits.values()] == [(7,), (7,)]
+    assert choice.scores[1] == pytest.approx(choice.scores[2], rel=0.1)
+    assert choice.fits[1].model.emissions.variances == pytest.approx(np.delete(x, 7).var())
+    assert "x[1][2] is 10000.0" in choice.best.summary()
+
+
 def test_an_empty_state_is_reported_and_kept():
     x = np.random.default_rng(0).normal(size=50)
     result = hs.fit(x, init=sticky(hs.Gaussian([0, 1000], 1)))
@@ -140,6 +175,8 @@ def test_a_symbol_outside_the_excerpt_stays_possible():
         ([0, 10**12], {"n_states": 2, "family": "categorical"}, "without large gaps"),
         ([1, 2], {"n_states": 2, "family": "cauchy"}, "choose from"),
         ([1, 2], {"n_states": 2, "method": "magic"}, "choose from"),
+        ([1, 2], {"n_states": 1, "outliers": [2]}, r"outliers\[0\] is 2"),
+        ([1, 2], {"n_states": 1, "outliers": [False, True]}, "give positions"),
         ([1, 2], {"n_states": 2, "tol": -1}, "tol is -1"),
         ([1, 2], {"init": sticky(hs.Poisson([1, 2])), "fixed": ["means"]}, "choose from"),
         ([1, 2], {"init": sticky(hs.Poisson([1, 2])), "n_states": 3}, "init has 2"),

@@ -31,6 +31,7 @@ class Elsewhere(Joined):
     values: Array
     lengths: Ints
     expect: Callable[[Any], Statistics]  # under a model
+    score: Callable[[Any], float]  # the log-likelihood alone
     count: Callable[[Emissions], int]  # the observations that are not missing
 
 

@@ -9,14 +9,16 @@ from numpy.typing import ArrayLike
 
 from hmmseg._backend.protocol import MAX_STATES
 from hmmseg._checks import as_count, as_generator
-from hmmseg._types import Seed
+from hmmseg._types import Ints, Seed
 from hmmseg.decoding.decoders import Decoder
 from hmmseg.evidence import observe
 from hmmseg.hmm import HMM
 from hmmseg.revealed import read_pins
 from hmmseg.sequences import Joined
+from hmmseg.training.constraints import Constraints
 from hmmseg.training.data import Elsewhere, is_family, read_without_model
 from hmmseg.training.method import Method
+from hmmseg.training.outliers import as_positions, example, past_outliers, without
 from hmmseg.training.progress import reporter
 from hmmseg.training.result import FitResult
 from hmmseg.training.table import CorrectionTable
@@ -42,6 +44,7 @@ def fit(
     pseudocount: float | Mapping[str, ArrayLike] = 0,
     stickiness: float = 0,
     priors: Mapping[str, tuple[ArrayLike, ArrayLike]] | None = None,
+    outliers: ArrayLike | None = None,
     max_iter: int = 1000,
     tol: float | None = None,
     n_starts: int | None = None,
@@ -92,6 +95,9 @@ def fit(
     priors : dict, optional
         For Gaussian parameters and rates, each of which is estimated as a total over a weight: what
         to add to those two.
+    outliers : array_like of int, optional
+        Positions to take as missing, counted through all sequences. By default, and without `init`,
+        they are those of any few far values that would otherwise take up a state.
     max_iter : int
     tol : float, optional
         Stop when an iteration changes the log-likelihood by less: by default 1e-6, or 0.01 for
@@ -132,25 +138,32 @@ def fit(
         emissions, sequences = read_without_model(x, lengths, family, n_states, options)
         pins = read_pins(revealed, None, sequences, n_states)
 
-    with reporter(progress) as on_step:
+    elsewhere = x if isinstance(x, Elsewhere) else None
+
+    def train(left_out: Ints) -> FitResult:
+        data = without(sequences, left_out)
         trainer = Trainer(
-            emissions,
-            sequences,
-            pins,
-            how,
-            max_iter,
-            rng,
-            on_step,
-            x if isinstance(x, Elsewhere) else None,
+            emissions, data, pins, how, max_iter, rng, on_step, elsewhere, constraints
         )
-        trainer.constraints.fix(fixed)
-        trainer.constraints.tie(tied)
-        trainer.constraints.smooth(pseudocount, stickiness)
-        trainer.constraints.add_priors(priors or {})
         if init is None:
             result = trainer.from_starts(n_starts, stationary)
         else:
             result = trainer.from_model(init, stationary)
+        if not len(left_out):
+            return result
+        shown = example(sequences, int(left_out[0]))
+        note = f"outliers taken as missing: {len(left_out)}, of which {shown}"
+        return replace(result, outliers=tuple(left_out.tolist()), notes=(*result.notes, note))
+
+    constraints = Constraints(emissions, emissions.n_states or 1)
+    constraints.fix(fixed)
+    constraints.tie(tied)
+    constraints.smooth(pseudocount, stickiness)
+    constraints.add_priors(priors or {})
+    with reporter(progress) as on_step:
+        result = train(as_positions(outliers, sequences.length))
+        if outliers is None and init is None and elsewhere is None:
+            result = past_outliers(result, train, sequences, pins)
     if init is not None and any(init.about):
         return replace(result, model=result.model.replace(about=init.about))
     if isinstance(x, Joined):

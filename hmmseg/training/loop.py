@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmmseg._types import Array, Floats
+from hmmseg._types import Array
 from hmmseg.counting import Statistics, expected_statistics
 from hmmseg.emissions import Emissions
 from hmmseg.emissions.base import as_rows
@@ -19,6 +19,7 @@ from hmmseg.revealed import Pins
 from hmmseg.sequences import Sequences
 from hmmseg.training.adjustment import Adjustment
 from hmmseg.training.assignment import Segmentation
+from hmmseg.training.data import Elsewhere
 from hmmseg.training.estimation import Estimator
 
 _EMPTY_STATE = 0.01  # expected observations
@@ -33,12 +34,11 @@ class Problem(NamedTuple):
     sequences: Sequences
     estimator: Estimator
     tol: float
-    on_step: Callable[[float], object]
     pins: tuple[Pins, ...] = ()
     segmentation: Segmentation | None = None
     adjustment: Adjustment | None = None
     accelerates: bool = False  # whether every third step of EM is an extrapolation
-    expect: Callable[[HMM], Statistics] | None = None  # if `sequences` are only an excerpt
+    elsewhere: Elsewhere | None = None  # if `sequences` are only an excerpt
 
 
 class _Point(NamedTuple):
@@ -63,7 +63,9 @@ class Run:
         self._gain = 1.0
         self._trail, self._longest_reach = [model], 4.0
 
-    def advance(self, n_steps: int, is_final: bool = True) -> "Run":
+    def advance(
+        self, n_steps: int, on_step: Callable[[float], None], is_final: bool = True
+    ) -> "Run":
         """Take up to `n_steps`, stopping once one changes the objective by less than `tol`."""
         if not self.history:
             self._move_to(self._assess(self.model, n_steps > 0))
@@ -77,17 +79,21 @@ class Run:
             self.has_settled = change < self.problem.tol and not leap
             if self.problem.accelerates:
                 self._trail.append(self.model)
-            self.problem.on_step(self.history[-1])
+            on_step(self.history[-1])
         return self
 
     @property
     def collapsed(self) -> Array:
         emissions, rules = self.model.emissions, self.problem.estimator.rules
-        return np.asarray(emissions.collapsed(rules) | _spikes(emissions, self._visits, rules))
+        return np.asarray(emissions.collapsed(rules) | _spikes(emissions, self.scarce, rules))
 
     @property
     def empty(self) -> Array:
         return self._visits < _EMPTY_STATE
+
+    @property
+    def scarce(self) -> Array:
+        return (self._visits < _FEW_VISITS) & ~self.empty
 
     @property
     def merit(self) -> tuple[bool, float]:
@@ -97,14 +103,17 @@ class Run:
     def _evidence(self, model: HMM) -> Evidence:
         return Evidence(model, self.problem.sequences, self.problem.pins)
 
+    def _expect(self, model: HMM) -> Statistics:
+        elsewhere = self.problem.elsewhere
+        return elsewhere.expect(model) if elsewhere else expected_statistics(self._evidence(model))
+
     def _assess(self, model: HMM, goes_on: bool) -> _Point:
-        statistics = None
-        if self.problem.expect:
-            statistics = self.problem.expect(model)
-        elif goes_on and self.problem.segmentation is None:
-            statistics = expected_statistics(self._evidence(model))
-        if statistics is not None:
+        elsewhere, statistics = self.problem.elsewhere, None
+        if goes_on and self.problem.segmentation is None:
+            statistics = self._expect(model)
             total = statistics.log_likelihood
+        elif elsewhere:
+            total = elsewhere.score(model)
         else:
             total = float(log_likelihoods(self._evidence(model), allow_impossible=False).sum())
         return _Point(model, total, self.problem.estimator.objective(model, total), statistics)
@@ -118,11 +127,11 @@ class Run:
             self._best = point
 
     def _next(self, goes_on: bool) -> _Point:
-        problem, model, evidence = self.problem, self.model, self._evidence(self.model)
+        problem, model = self.problem, self.model
         if problem.segmentation is None:
-            statistics = self._statistics or expected_statistics(evidence)
+            statistics = self._statistics or self._expect(model)
         else:
-            statistics = problem.segmentation.statistics(evidence)
+            statistics = problem.segmentation.statistics(self._evidence(model))
         self._visits = statistics.visits
         if problem.adjustment is None:
             proposals = [problem.estimator.values(model, statistics)]
@@ -193,22 +202,21 @@ class Run:
     def _turn_to_em(self, best: HMM, goes_on: bool) -> _Point:
         self.problem = self.problem._replace(segmentation=None, adjustment=None)
         self.drifted_at, self._best = len(self.history), None
-        estimator, statistics = self.problem.estimator, expected_statistics(self._evidence(best))
+        estimator, statistics = self.problem.estimator, self._expect(best)
         self._visits = statistics.visits
         return self._assess(estimator.build(best, estimator.values(best, statistics)), goes_on)
 
 
-def _spikes(emissions: Emissions, visits: Floats, rules: Rules) -> Array:
+def _spikes(emissions: Emissions, is_small: Array, rules: Rules) -> Array:
     """Mark the states that owe their likelihood to a few values that happen to lie close."""
-    is_small = (visits < _FEW_VISITS) & (visits >= _EMPTY_STATE)
     spreads = {
         k: v for k, v in emissions.parameters().items() if v.kind in ("positive", "covariance")
     }
     is_free = spreads and all(rules.is_free(k, v.values.shape).all() for k, v in spreads.items())
     if is_small.all() or not is_small.any() or emissions.is_discrete or not is_free:
-        return np.zeros(len(visits), bool)
+        return np.zeros_like(is_small)
     if (moments := emissions.moments()) is None:
-        return np.zeros(len(visits), bool)
+        return np.zeros_like(is_small)
     variances = as_rows(moments[1])
     return np.asarray(
         is_small & (variances < _NARROW * variances[~is_small].min(axis=0)).any(axis=1)

@@ -1,6 +1,6 @@
 """Racing many starts, so that poor ones are dropped early."""
 
-import copy
+from collections.abc import Callable
 
 import numpy as np
 
@@ -32,10 +32,15 @@ class Race:
     """EM from varied starts. `n_starts` None takes as many as the data call for."""
 
     def __init__(
-        self, template: Startable, problem: Problem, max_iter: int, rng: np.random.Generator
+        self,
+        template: Startable,
+        problem: Problem,
+        max_iter: int,
+        rng: np.random.Generator,
+        on_step: Callable[[float], None],
     ) -> None:
         self._problem = problem = problem._replace(accelerates=True)
-        self._max_iter = max_iter
+        self._max_iter, self._on_step = max_iter, on_step
         size = min(_EXCERPT_SIZE, _EXCERPT_NUMBERS // (template.n_columns or 1))
         size, estimator = max(size, 256 * (template.n_states or 1)), problem.estimator
         excerpt = problem.sequences
@@ -46,7 +51,7 @@ class Race:
         if estimator.chain == "stationary" or not (has_many or estimator.chain == "mixture"):
             estimator = estimator._replace(rules=estimator.rules.holding("start"), chain="free")
         self._heats = problem._replace(
-            sequences=excerpt, estimator=estimator, expect=None, tol=max(problem.tol, _HEAT_TOL)
+            sequences=excerpt, estimator=estimator, elsewhere=None, tol=max(problem.tol, _HEAT_TOL)
         )
         self._starts = Starts(template, excerpt, problem.pins, estimator, rng)
         self._runs: list[Run] = []
@@ -133,30 +138,28 @@ class Race:
 
     def _final(self) -> Run:
         problem = self._problem
-        if is_whole := self._heats.sequences is problem.sequences and not problem.expect:
+        if is_whole := self._heats.sequences is problem.sequences and not problem.elsewhere:
             models = [run.model for run in self._contenders()]
         else:
             models = [loosened(run.model) for run in self._leaders]
         runs = [Run(problem.estimator.conformed(model), problem) for model in models]
         best = _ranked(self._advance(runs, self._max_iter if is_whole else _FIRST_ROUND))[0]
-        return best.advance(self._max_iter - (len(best.history) - 1))
+        return best.advance(self._max_iter - (len(best.history) - 1), self._on_step)
 
     def _advance(self, runs: list[Run], n_steps: int) -> list[Run]:
-        most = self._max_iter
+        is_here = not has_executor() or any(run.problem.elsewhere for run in runs)
+        # A run that travels cannot report its steps, and comes back as a copy.
+        most, on_step = self._max_iter, self._on_step if is_here else lambda _: None
 
         def advance(run: Run) -> Run:
-            return run.advance(min(n_steps, most - max(len(run.history) - 1, 0)), False)
+            return run.advance(min(n_steps, most - max(len(run.history) - 1, 0)), on_step, False)
 
-        if not has_executor() or not runs or runs[0].problem.expect:
+        if is_here:
             size = sum(run.problem.sequences.length * run.model.n_states for run in runs[:1])
             return map_in_threads(advance, runs, is_worthwhile=size >= _THREADED_SIZE)
-        # Copies travel, and cannot report their steps from there.
-        copies, problem = list(map(copy.copy, runs)), runs[0].problem
-        for twin in copies:
-            twin.problem = problem._replace(on_step=float)
-        for run, twin in zip(runs, map_in_executor(advance, copies), strict=True):
-            vars(run).update(vars(twin), problem=problem)
-            problem.on_step(run.history[-1])
+        for run, moved in zip(runs, map_in_executor(advance, runs), strict=True):
+            vars(run).update(vars(moved), problem=run.problem)
+            self._on_step(run.history[-1])
         return runs
 
 

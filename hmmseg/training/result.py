@@ -27,7 +27,7 @@ class FitResult:
     ----------
     model : HMM
     log_likelihood : float
-        Of the data under `model`.
+        Of the data under `model`, with any `outliers` as missing.
     history : ndarray
         The log-likelihood after 0, 1, ..., `n_iter` iterations. After a race of starts, these are
         the winner's iterations on all the data. In independent training, it is that of the mixture.
@@ -42,10 +42,12 @@ class FitResult:
         The free parameters, and the observations that are not missing.
     method : str
     notes : tuple of str
-        How an adjusted method found its corrections, whether it drifted, and what a degenerate
-        state holds.
+        How an adjusted method found its corrections, whether it drifted, what a degenerate state
+        holds, and what was left out.
     starts : tuple of Start
         The best first. Empty with `init`.
+    outliers : tuple of int
+        The positions that were taken as missing, counted through all sequences.
     """
 
     model: HMM
@@ -59,6 +61,8 @@ class FitResult:
     method: str
     notes: tuple[str, ...] = ()
     starts: tuple[Start, ...] = ()
+    outliers: tuple[int, ...] = ()
+    _scarce_states: tuple[int, ...] = ()  # those that hold only a few observations
 
     @property
     def converged(self) -> bool:
@@ -85,8 +89,7 @@ class FitResult:
             "converged": "converged",
             "iteration limit": "not converged (allow more iterations)",
             "degenerate": f"degenerate: states {list(self.degenerate_states)} have shrunk onto "
-            "single values (if those are outliers or stand for missing, make them NaN or use "
-            "student-t; else try fewer states)",
+            "single values (if those stand for missing, make them NaN; else try fewer states)",
             "empty state": f"states {list(self.empty_states)} are empty (try fewer states)",
         }[self.status]
         remarks = list(self.notes)

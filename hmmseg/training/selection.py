@@ -15,6 +15,7 @@ from hmmseg.emissions import Categorical
 from hmmseg.hmm import HMM
 from hmmseg.training.data import read_without_model
 from hmmseg.training.fit import fit
+from hmmseg.training.outliers import without
 from hmmseg.training.result import FitResult
 
 CRITERIA = ("bic", "aic", "held-out")
@@ -57,6 +58,8 @@ class StateChoice:
             + ", chosen" * (k == self.n_states)
             for k, result in self.fits.items()
         ]
+        if outliers := self.best.outliers:
+            rows.append(f"outliers taken as missing in every fit: {len(outliers)}")
         if (lowest := min(self.scores, key=self.scores.__getitem__)) != self.n_states:
             rows.append(f"passed over, though it scores better: {self.fits[lowest].summary()}")
         return "\n".join([f"states {'log-likelihood':>15} {self.criterion:>15}  status", *rows])
@@ -91,6 +94,12 @@ def choose_states(
         raise ValueError(f"{taken[0]} settles the number of states; leave it out, or use fit")
     arguments = {k: list(v) if isinstance(v, Iterator) else v for k, v in arguments.items()}
     fits = {k: fit(x, k, lengths=lengths, **arguments) for k in sizes}
+    # Likelihoods compare only on the same observations.
+    outliers = tuple(sorted({position for result in fits.values() for position in result.outliers}))
+    arguments["outliers"] = outliers
+    fits |= {
+        k: fit(x, k, lengths=lengths, **arguments) for k in sizes if fits[k].outliers != outliers
+    }
     if name != "held-out":
         return StateChoice(name, fits, {k: getattr(result, name) for k, result in fits.items()})
 
@@ -101,12 +110,15 @@ def choose_states(
         key: arguments[key] for key in ("symbols", "missing") if key in arguments
     }
     _, sequences = read_without_model(x, lengths, arguments.get("family"), 1, options)
+    sequences = without(sequences, np.array(outliers, np.int64))
     whole, ends = sequences.window(0, sequences.length), sequences.lengths()
-    folds = np.arange(len(whole)) * min(_FOLDS * _BLOCKS_IN_FOLD, len(whole)) // len(whole) % _FOLDS
+    n_blocks = min(_FOLDS * _BLOCKS_IN_FOLD, len(whole))
+    edges = -(-np.arange(n_blocks + 1) * len(whole) // n_blocks)
+    folds = np.repeat(np.arange(n_blocks, dtype=np.int8) % _FOLDS, np.diff(edges))
+    folds[_extremes(whole)] = -1
     scores = dict.fromkeys(sizes, 0.0)
     for fold in range(_FOLDS):
-        is_held = (folds == fold) & ~_holds_an_extreme(whole)
-        kept = np.ma.masked_array(whole, np.broadcast_to(is_held, whole.T.shape).T)
+        kept = np.ma.masked_array(whole, np.broadcast_to(folds == fold, whole.T.shape).T)
         for k in sizes:
             model = _loosened(fit(kept, k, lengths=ends, **arguments).model, len(whole))
             held = model.log_likelihood(whole, lengths=ends) - model.log_likelihood(
@@ -116,14 +128,12 @@ def choose_states(
     return StateChoice(name, fits, scores)
 
 
-def _holds_an_extreme(x: Array) -> Array:
-    """Mark a row with each column's least and greatest value, which a model must allow for."""
-    is_marked = np.zeros(len(x), bool)
-    if x.dtype.kind in "biuf":
-        values = np.ma.masked_invalid(x)
-        is_marked[values.argmin(axis=0)] = True
-        is_marked[values.argmax(axis=0)] = True
-    return is_marked
+def _extremes(x: Array) -> Array:
+    """Find a row with each column's least and greatest value, which a model must allow for."""
+    if x.dtype.kind not in "biuf":
+        return np.zeros(0, np.intp)
+    values = np.ma.masked_invalid(x, copy=False)
+    return np.append(values.argmin(axis=0), values.argmax(axis=0))
 
 
 def _loosened(model: HMM, length: int) -> HMM:

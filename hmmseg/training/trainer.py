@@ -8,7 +8,6 @@ import numpy as np
 from hmmseg._types import Ints
 from hmmseg.decoding.decode import decode
 from hmmseg.emissions.base import Emissions, startable
-from hmmseg.errors import ObservationError
 from hmmseg.evidence import Evidence
 from hmmseg.hmm import HMM
 from hmmseg.inference import log_likelihoods
@@ -25,11 +24,12 @@ from hmmseg.training.limits import Limits
 from hmmseg.training.loop import Problem, Run
 from hmmseg.training.method import Method
 from hmmseg.training.mixtures import is_independent
+from hmmseg.training.outliers import example
 from hmmseg.training.race import Race
 from hmmseg.training.result import FitResult
 
 _MOST_LOOKS = 100
-_MOST_DENSE_STATES = 4096
+_MOST_DENSE_STATES, _MOST_STATIONARY = 4096, 1024
 _FIRST_PASS_TOL = 1e-3  # of the EM that finds where another method starts
 
 
@@ -44,23 +44,25 @@ class Trainer:
         rng: np.random.Generator,
         on_step: Callable[[float], None],
         elsewhere: Elsewhere | None,
+        constraints: Constraints,
     ) -> None:
         self._emissions, self._sequences, self._pins = emissions, sequences, pins
         self._method, self._max_iter, self._rng, self._on_step = method, max_iter, rng, on_step
         self._n_states = emissions.n_states or 1
-        self._expect = elsewhere.expect if elsewhere else None
+        self._elsewhere = elsewhere
         self._n_observed = (
             elsewhere.count(emissions) if elsewhere else count_observed(emissions, sequences)
         )
         self._adjustment: Adjustment | None = None
-        self.constraints = Constraints(emissions, self._n_states)
+        self._constraints = constraints
 
     def from_starts(self, n_starts: int | None, stationary: bool) -> FitResult:
         self._require_observations(self._n_states)
+        self._require_at_most(_MOST_DENSE_STATES, "a fit without init")
         problem, template = self._problem(stationary), startable(self._emissions)
         if self._method.segmentation is not None:
             problem = problem._replace(tol=_FIRST_PASS_TOL)
-        race = Race(template, problem, self._max_iter, self._rng)
+        race = Race(template, problem, self._max_iter, self._rng, self._on_step)
         run = race.winner(n_starts)
         if self._method.segmentation is not None:
             run = self._run(run.model, problem)
@@ -68,7 +70,7 @@ class Trainer:
             run, problem.estimator.count_free(_unconstrained(template, run.model))
         )
         result = replace(result, starts=race.endings())
-        if self._pins or self.constraints.names_states:
+        if self._pins or self._constraints.names_states:
             return result
         return _reordered(result, startable(run.model.emissions).state_order())
 
@@ -85,7 +87,7 @@ class Trainer:
         if chain.index is not None:
             counts = {k: v for k, v in rules.pseudocounts.items() if k != "transitions"}
             problem = problem._replace(estimator=Estimator(replace(rules, pseudocounts=counts)))
-        self.constraints.check_ties(init)
+        self._constraints.check_ties(init)
         if self._method.is_independent:
             return self._as_mixture(init, problem)
         if stationary:
@@ -123,12 +125,18 @@ class Trainer:
                 f"x has {self._n_observed} observations that are not missing; give {least} or more"
             )
 
+    def _require_at_most(self, most: int, purpose: str) -> None:
+        if self._n_states > most:
+            raise ValueError(f"n_states is {self._n_states}; for {purpose} give at most {most}")
+
     def _problem(self, stationary: bool) -> Problem:
-        rules, method = self.constraints.rules(Resolution(self._sequences)), self._method
+        rules, method = self._constraints.rules(Resolution(self._sequences)), self._method
         if stationary and ("start" in rules.fixed or "start" in rules.groups):
             raise ValueError("a stationary start can be neither fixed nor tied; drop one of them")
-        if (stationary or method.is_independent) and self._n_states > _MOST_DENSE_STATES:
-            raise ValueError(f"stationary and independent take at most {_MOST_DENSE_STATES} states")
+        if stationary:
+            self._require_at_most(_MOST_STATIONARY, "stationary=True")
+        if method.is_independent:
+            self._require_at_most(_MOST_DENSE_STATES, "independent training")
         extra = rules.pseudocounts.get("transitions")
         is_uneven = extra is not None and not np.array_equal(
             extra, rules.pseudocounts.get("start", 0)
@@ -147,7 +155,7 @@ class Trainer:
                 "mixture" if method.is_independent else "stationary",
             )
         return Problem(
-            self._sequences, estimator, method.tol, self._on_step, self._pins, expect=self._expect
+            self._sequences, estimator, method.tol, self._pins, elsewhere=self._elsewhere
         )
 
     def _run(self, model: HMM, problem: Problem) -> Run:
@@ -169,26 +177,24 @@ class Trainer:
         problem = problem._replace(
             tol=method.tol, segmentation=method.segmentation, adjustment=self._adjustment
         )
-        return Run(model, problem).advance(self._max_iter)
+        return Run(model, problem).advance(self._max_iter, self._on_step)
 
     def _whereabouts(self, model: HMM, state: int) -> str:
         path = decode(Evidence(model, self._sequences, self._pins), "viterbi", None, None)
         at = np.flatnonzero(path == state)
         for position in at[:_MOST_LOOKS].tolist():
-            if not model.emissions.is_missing(
-                value := self._sequences.window(position, position + 1)
-            ):
-                shown = f"is {value.tolist()[0]!r:.60}"
-                example = self._sequences.error(ObservationError, position, shown)
-                return f"a degenerate state holds {len(at)} of the observations: {example}"
+            if not model.emissions.is_missing(self._sequences.window(position, position + 1)):
+                shown = example(self._sequences, position)
+                return f"a degenerate state holds {len(at)} of the observations: {shown}"
         return "a degenerate state holds no observation outright"
 
     def _result(self, run: Run, n_free: int) -> FitResult:
-        degenerate, empty = (np.flatnonzero(mask).tolist() for mask in (run.collapsed, run.empty))
+        masks = run.collapsed, run.empty, run.scarce
+        degenerate, empty, scarce = (np.flatnonzero(mask).tolist() for mask in masks)
         notes = list(self._adjustment.limits.notes.values()) if self._adjustment else []
         if run.drifted_at is not None:
             notes.append(f"adjusted steps drifted, so EM took over at iteration {run.drifted_at}")
-        if degenerate and self._expect is None:
+        if degenerate and self._elsewhere is None:
             notes.append(self._whereabouts(run.model, degenerate[0]))
         settled = "converged" if run.has_settled else "iteration limit"
         return FitResult(
@@ -202,6 +208,7 @@ class Trainer:
             n_observations=self._n_observed,
             method=self._method.name,
             notes=tuple(notes),
+            _scarce_states=tuple(scarce),
         )
 
 
@@ -232,4 +239,5 @@ def _reordered(result: FitResult, order: Ints) -> FitResult:
         model=HMM(transitions, model.emissions.reordered(order), model.start[order]),
         degenerate_states=tuple(sorted(places[state] for state in result.degenerate_states)),
         empty_states=tuple(sorted(places[state] for state in result.empty_states)),
+        _scarce_states=tuple(places[state] for state in result._scarce_states),
     )
