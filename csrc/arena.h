@@ -7,6 +7,16 @@
 
 #define CACHE_LINE 64
 
+/* AddressSanitizer sees an arena as one array, unless it is told of a gap after each part. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#define GAP_BYTES CACHE_LINE
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes) ((void)(start), (void)(bytes))
+#define ASAN_UNPOISON_MEMORY_REGION ASAN_POISON_MEMORY_REGION
+#define GAP_BYTES 0
+#endif
+
 typedef struct {
     char *memory;
     size_t used;
@@ -21,9 +31,15 @@ static inline arena arena_over(void *memory) {
 }
 
 static inline void *carve(arena *from, size_t count, size_t item_bytes) {
-    size_t at = from->used;
-    from->used += round_up(count * item_bytes, CACHE_LINE);
-    return from->memory ? from->memory + at : NULL;
+    size_t at = from->used, bytes = count * item_bytes;
+    from->used += round_up(bytes, CACHE_LINE) + GAP_BYTES;
+    if (!from->memory) return NULL;
+    ASAN_POISON_MEMORY_REGION(from->memory + at + bytes, from->used - at - bytes);
+    return from->memory + at;
+}
+
+static inline void release(const arena *from) {
+    ASAN_UNPOISON_MEMORY_REGION(from->memory, from->used);
 }
 
 #endif

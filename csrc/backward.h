@@ -42,7 +42,11 @@ static bool load_backward(run *r, const vec *logs, size_t n_tiles) {
     gauges *g = &r->gauges;
     row_from_logs(r, logs, r->work->weighted);
     reset_range(g);
-    g->scale[0] = g->scale[1] = splat(1);
+    EACH_VECTOR(s, u) {
+        g->scale[u] = splat(1);
+        g->peak[u] = splat(0);
+        EACH_STATE(s, k) g->peak[u] = vmax(g->peak[u], r->work->weighted[k * VECTORS(s) + u]);
+    }
     note_inputs(s, g, r->work->weighted);
     if (r->is_varying) select_moves(r, smaller(n_tiles * steps_per_tile(r), r->stretch));
     move(s, r, g, BACKWARD, r->work->weighted, r->work->carried);
@@ -58,15 +62,23 @@ static bool write_outputs(run *r, const hmmseg_backward_output *output) {
     if (wants_onward(output)) pad_plane(r, r->work->onward);
     bool wants_posterior = output->posterior || output->mode.states || output->confidence ||
                            output->move_counts || output->emission_statistics ||
-                           output->log_posterior || output->posterior_weight != 0;
+                           output->log_posterior || output->posterior_weight != 0 || r->is_floored;
     if (wants_posterior && !find_posterior(r, r->work->beta, output->move_counts != NULL))
         return false;
+    if (r->is_floored) remove_floor(r);
     if (output->log_posterior && !write_logs(r, output)) return false;
     if (output->posterior) write_table(r, r->work->posterior, output->posterior);
     if (output->mode.states) write_modes(r, output->mode);
     if (output->confidence) write_confidence(r, output->chosen, output->confidence);
     if (output->move_counts || output->emission_statistics) add_statistics(r, output);
     return !output->gains || write_gains(r, output);
+}
+
+/* Whether a weight near the end of the range has underflowed depends on where its pass began.
+ * Dropping those that no move can make count lets two passes meet. */
+static void drop_negligible(const run *r, vec *logs) {
+    for (size_t at = 0; at < row_size(shape_of(r)); at++)
+        logs[at] = pick(less(logs[at], splat(-780 * LN2)), splat(MINUS_INFINITY), logs[at]);
 }
 
 /* Goes back from `logs` over the first `n_tiles`, and leaves the result in work->boundary. */
@@ -81,6 +93,8 @@ static bool pass_backward(run *r, const vec *logs, size_t n_tiles,
         if (output && !write_outputs(r, output)) return false;
     }
     logs_from_row(r, r->work->weighted, r->work->boundary);
+    if (!r->is_wide && (r->is_floored || !r->may_fade) && !(output && output->log_onward))
+        drop_negligible(r, r->work->boundary);
     return true;
 }
 

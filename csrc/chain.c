@@ -79,7 +79,7 @@ static double lead_margin(const hmmseg_chain *chain, hmmseg_semiring semiring,
         double spread = are_scores ? least - most : least > 0 ? least / most : 0;
         margin = spread < margin ? spread : margin;
     }
-    return are_scores ? margin - 0x1p-30 : margin * 0x1p-50 / (double)chain->n_states;
+    return are_scores ? margin - 0x1p-30 : margin * negligible_share(chain);
 }
 
 static bool find_jumps(const hmmseg_chain *chain, const double *dense, bool by_input,
@@ -138,4 +138,8 @@ const hmmseg_chain *hmmseg_chain_init(void *memory, const hmmseg_pattern *patter
                                       const double *moves) {
     arena from = arena_over(memory);
     return lay_out(&from, pattern, semiring, log_start, moves);
+}
+
+int hmmseg_chain_may_underflow(const hmmseg_chain *chain) {
+    return chain->has_gaps || !chain->safe_moves;
 }

@@ -10,6 +10,9 @@
 #define SAFE_FACTOR 0x1p-300
 #define SAFE_LOG_FACTOR (-207.0)
 
+/* On the floored route every state gets at least this share of the largest weight. */
+#define FLOOR 0x1p-700
+
 /* With fewer than one move in this many allowed, no kernel wants the dense matrix. */
 #define SPARSEST_DENSE 24
 
@@ -39,6 +42,11 @@ struct hmmseg_chain {
     move_table moves[2];
 };
 
+/* K terms that are each this share of a sum do not reach its last digits. */
+static inline double negligible_share(const hmmseg_chain *chain) {
+    return 0x1p-50 / (double)chain->n_states;
+}
+
 static inline size_t first_slot(const hmmseg_pattern *pattern, size_t from) {
     return pattern->first ? (size_t)pattern->first[from] : from * pattern->n_states;
 }
@@ -48,8 +56,9 @@ static inline size_t target_of(const hmmseg_pattern *pattern, size_t from, size_
 }
 
 static inline size_t symbol_at(const hmmseg_source *source, size_t position) {
-    uint64_t symbol = source->symbol_bytes == 1 ? ((const uint8_t *)source->data)[position]
-                                                : ((const uint64_t *)source->data)[position];
+    uint64_t symbol = source->symbol_bytes == 1   ? ((const uint8_t *)source->data)[position]
+                      : source->symbol_bytes == 4 ? ((const uint32_t *)source->data)[position]
+                                                  : ((const uint64_t *)source->data)[position];
     return (size_t)(symbol < source->width ? symbol : source->width - 1);
 }
 

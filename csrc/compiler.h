@@ -5,7 +5,11 @@
 #include <stdint.h>
 
 #if defined(__GNUC__) || defined(__clang__)
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define INLINE static inline /* forcing it would take many minutes to compile */
+#else
 #define INLINE static inline __attribute__((always_inline))
+#endif
 #define OUTLINE static __attribute__((noinline))
 #define HAS_VECTORS 1
 #else

@@ -73,10 +73,16 @@ static bool advance_forward(run *r, const void *untyped_output) {
 
 static void save_forward(run *r, vec *logs) { logs_from_row(r, r->work->carried, logs); }
 
-static void run_forward(run *r, const hmmseg_forward_output *output, const double *enter,
+/* Turns to the wide route, if the block allows it. */
+static bool widen_run(run *r) { return r->is_wide = r->block->route == HMMSEG_EXACT; }
+
+/* False if doubtful. */
+static bool run_forward(run *r, const hmmseg_forward_output *output, const double *enter,
                         double *next_enter) {
     const recursion steps = {load_forward, advance_forward, save_forward, SUM_TOLERANCE};
-    while (!sweep_forward(r, &steps, output, enter, next_enter)) r->is_wide = true;
+    while (!sweep_forward(r, &steps, output, enter, next_enter))
+        if (!widen_run(r)) return false;
+    return true;
 }
 
 /* Adds to each sequence what the tiles gathered for it before the tile in which it closed. */

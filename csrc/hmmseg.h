@@ -19,11 +19,15 @@ extern "C" {
 /* Within these limits no size computed by a kernel overflows 64 bits. */
 #define HMMSEG_MAX_STATES 65536
 #define HMMSEG_MAX_SLOTS 67108864
-#define HMMSEG_MAX_COLUMNS 1048576
+#define HMMSEG_MAX_COLUMNS 1048576 /* times the components of a mixture */
 #define HMMSEG_MAX_BLOCK 16777216
 
 /* What a kernel returns when every position can be reached. */
 #define HMMSEG_POSSIBLE (-1)
+/* What sum_product returns when a route that is not exact cannot vouch for its results. */
+#define HMMSEG_DOUBTFUL (-3)
+/* What a recursion returns once hmmseg_block.should_stop has said so. */
+#define HMMSEG_STOPPED (-4)
 
 /* ---- The transition operator ---- */
 
@@ -53,6 +57,9 @@ const hmmseg_chain *hmmseg_chain_init(void *memory, /* hmmseg_chain_bytes() */
                                       const double *log_start, /* [K] */
                                       const double *moves);    /* [slots] */
 
+/* Whether a move is forbidden or so faint that HMMSEG_EXACT may have to take its slow way. */
+int hmmseg_chain_may_underflow(const hmmseg_chain *chain);
+
 /* Moves that change with time. They stand in for those of the chain, which must have been laid out
  * with each slot's least value among the moves that are allowed. */
 typedef struct {
@@ -62,25 +69,54 @@ typedef struct {
 
 /* ---- Where scores come from ---- */
 
-typedef enum { HMMSEG_SCORES, HMMSEG_TABLE, HMMSEG_GAUSSIAN } hmmseg_source_kind;
+typedef enum {
+    HMMSEG_SCORES,
+    HMMSEG_TABLE,
+    HMMSEG_GAUSSIAN,
+    HMMSEG_MIXTURE,
+    HMMSEG_LINEAR
+} hmmseg_source_kind;
 
 typedef struct {
     hmmseg_source_kind kind;
     /* SCORES:   double [length][K], the log densities.
-     * TABLE:    uint8_t or int64_t [length], rows of the table; any other value reads the last.
-     * GAUSSIAN: double [length][width]; a NaN is missing. A value too far out to tell the widest
-     *           states apart scores -inf. */
+     * TABLE:    uint8_t, int32_t or int64_t [length], rows of the table; any other value reads the
+     * last. GAUSSIAN: double [length][width]; a NaN is missing. A value too far out to tell the
+     * widest states apart scores -inf. MIXTURE:  double [length][width], none missing or so far
+     * out. LINEAR:   double [width][length], the terms of an exponential family. A NaN scores -inf.
+     */
     const void *data;
-    size_t symbol_bytes; /* TABLE: 1 or 8 */
-    size_t width;        /* TABLE: rows. GAUSSIAN: columns. */
+    size_t symbol_bytes; /* TABLE: 1, 4 or 8 */
+    size_t width;        /* TABLE: rows. Others: columns. */
     /* TABLE:    [width][2K + 1]: the log densities, their largest, and exp of the differences.
-     * GAUSSIAN: [K][width][3]: a, b, c, for the sum over columns of c - ((x - a) * b)^2. */
+     * GAUSSIAN: [K][width][3]: a, b, c, for the sum over columns of c - ((x - a) * b)^2.
+     * MIXTURE:  [K][n_components][width][n_slopes + 2], the same for densities that are added up.
+     *           With `width` slopes, b is a row of a lower triangular matrix that multiplies x - a.
+     * LINEAR:   [K][width], a coefficient for each term. A term that is 0 adds nothing. */
     const double *parameters;
+    size_t n_components, n_slopes; /* MIXTURE: at least 1; and 1 or `width` */
 
     /* Known states: the row pins[t] of pin_scores, each entry 0 or -inf, is added to the scores. */
     const int32_t *pins;      /* [length], or NULL */
     const double *pin_scores; /* [][K], the first row all 0 */
 } hmmseg_source;
+
+/* The doubles that each state has among the emission statistics. */
+static inline size_t hmmseg_statistics_size(const hmmseg_source *source) {
+    if (source->kind == HMMSEG_MIXTURE)
+        return source->n_components * source->width * (source->n_slopes + 2);
+    return source->width * (source->kind == HMMSEG_GAUSSIAN ? 3 : 1);
+}
+
+/* What sum_product does about weights that are too small for a double. */
+typedef enum {
+    HMMSEG_EXACT,  /* redoes that stretch with a separate exponent for each state */
+    HMMSEG_SCALED, /* gives up */
+    /* Lifts them to a floor, so that all weights are upper bounds. If no block of a sequence is
+     * doubtful going both ways, the floor has added under 1e-120 of the likelihood. Posteriors
+     * under that are then 0. The filter and the outputs that are logs must not be asked for. */
+    HMMSEG_FLOORED
+} hmmseg_route;
 
 typedef struct {
     size_t length; /* at least 1 */
@@ -94,6 +130,10 @@ typedef struct {
     /* [K] log weights of the state just past the block, given all from there on. NULL if nothing
      * is known of what follows. */
     const double *leave;
+    hmmseg_route route;
+    /* Unless NULL, a long call asks this every few hundredths of a second. */
+    int (*should_stop)(void *context);
+    void *context;
 } hmmseg_block;
 
 /* ---- What comes out. Any pointer may be NULL unless it says otherwise. ---- */
@@ -132,7 +172,9 @@ typedef struct {
     double *start_counts; /* [K] */
     double *move_counts;  /* [slots] */
     /* TABLE:    [width][K] expected counts of each row.
-     * GAUSSIAN: [K][width][3] weight, mean, and sum of squared deviations from that mean. */
+     * GAUSSIAN: [K][width][3] weight, mean, and sum of squared deviations from that mean.
+     * MIXTURE:  the same in the shape of the parameters, with products of deviations for squares.
+     * LINEAR:   [K][width] weighted sums of the terms. */
     double *emission_statistics;
 } hmmseg_backward_output;
 
@@ -153,8 +195,7 @@ typedef struct {
     const char *name;
     size_t (*work_bytes)(hmmseg_task task, const hmmseg_chain *chain, const hmmseg_block *block);
 
-    /* Sum-product, forward only or (with `backward`) both ways. Range is never lost: a stretch
-     * that would underflow is redone with a separate exponent for each state. */
+    /* Sum-product, forward only or (with `backward`) both ways. */
     int64_t (*sum_product)(const hmmseg_chain *chain, const hmmseg_block *block, void *work,
                            const hmmseg_forward_output *forward,
                            const hmmseg_backward_output *backward);
@@ -215,8 +256,8 @@ struct hmmseg_model {
     hmmseg_source source;
 };
 
-/* `best` is a max-plus chain, and `sums` a sum-product one or, if `posterior` is not to be called,
- * NULL. They and the source's parameters must outlive the model. */
+/* `best` is a max-plus chain for `viterbi`, and `sums` a sum-product one for `posterior`. One may
+ * be NULL. They and the source's parameters must outlive the model. */
 hmmseg_model hmmseg_model_of(const hmmseg_kernels *kernels, const hmmseg_chain *best,
                              const hmmseg_chain *sums, hmmseg_source source);
 
@@ -245,7 +286,7 @@ void hmmseg_block_weights(size_t n_blocks, size_t k, const hmmseg_pattern *patte
 /* Counts along `path` [length + 1], whose last entry is the state that follows the block, or any
  * state if a sequence ends there. Only the block's source and stops are read. The outputs must be 0
  * on entry: visits [K], moves [slots], which leave out those without a slot, and `statistics` as
- * emission_statistics above, or NULL for SCORES. `work` is [K * width]. */
+ * emission_statistics above, or NULL unless TABLE or GAUSSIAN. `work` is [K * width]. */
 void hmmseg_tally(const hmmseg_pattern *pattern, const hmmseg_block *block, const int32_t *path,
                   double *work, double *visits, double *moves, double *statistics);
 

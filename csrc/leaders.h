@@ -4,7 +4,6 @@
  * sum's last digit. With many states that the data tell apart, only a few are ever ahead of that.
  */
 
-#define LEAST_STATES_TO_LEAD 32
 #define STATES_PER_WORD 32
 #define STEPS_BETWEEN_TRIES 32
 
@@ -56,9 +55,9 @@ INLINE void step_from_leaders(shape s, hmmseg_semiring semiring, const run *r, i
 INLINE void step_chain(shape s, hmmseg_semiring semiring, const run *r, int direction,
                        const vec *in, const vec *best, vec *out) {
     scratch *work = r->work;
-    if (!s.is_few && s.n_states >= LEAST_STATES_TO_LEAD && !r->has_gaps &&
-        !r->chain->moves[direction].jumps && work->steps_to_wait-- == 0) {
-        vec threshold[2], margin = splat(r->chain->moves[direction].lead_margin);
+    if (!s.is_few && r->may_lead && work->steps_to_wait-- == 0) {
+        vec threshold[2], margin = splat(r->is_floored ? FLOOR * negligible_share(r->chain)
+                                                       : r->chain->moves[direction].lead_margin);
         EACH_VECTOR(s, u) threshold[u] = combine(semiring, best[u], margin);
         size_t n_leaders = mark_leaders(s, r, in, threshold);
         bool are_few = n_leaders * (s.has_lanes ? 3 : 1) < s.n_states * r->lanes;

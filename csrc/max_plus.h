@@ -64,20 +64,17 @@ static bool advance_max_plus(run *r, const void *output) {
 
 static void save_max_plus(run *r, vec *logs) { copy_row(shape_of(r), logs, r->work->carried); }
 
-static int64_t max_plus(const hmmseg_chain *chain, const hmmseg_block *block, void *work,
-                        double *next_enter, double *previous_leave, hmmseg_path path,
-                        double *best_scores, size_t n_best) {
+OUTLINE int64_t run_max_plus(plan *p, double *next_enter, double *previous_leave, hmmseg_path path,
+                             double *best_scores, size_t n_best) {
     const recursion steps = {load_max_plus, advance_max_plus, save_max_plus, 0};
-    size_t n_states = chain->n_states;
-    plan p;
-    arena memory = arena_over(work);
-    make_plan(&p, &memory, path.states ? HMMSEG_VITERBI : HMMSEG_FORWARD, chain, block);
-    for (size_t i = 0; i < p.n_runs; i++)
-        sweep_forward(&p.runs[i], &steps, NULL, enter_of(&p, i),
-                      i + 1 < p.n_runs ? p.inner_enter : next_enter);
-    if (!path.states || first_impossible(&p) != HMMSEG_POSSIBLE) return first_impossible(&p);
+    const hmmseg_block *block = p->runs[0].block;
+    size_t n_states = p->runs[0].n_states;
+    for (size_t i = 0; i < p->n_runs; i++)
+        sweep_forward(&p->runs[i], &steps, NULL, enter_of(p, i),
+                      i + 1 < p->n_runs ? p->inner_enter : next_enter);
+    if (!path.states || first_impossible(p) != HMMSEG_POSSIBLE) return first_impossible(p);
 
-    for (run *r = p.runs; best_scores && r < p.runs + p.n_runs; r++)
+    for (run *r = p->runs; best_scores && r < p->runs + p->n_runs; r++)
         for (size_t tile = (r->stretch - smaller(n_best, r->stretch)) / steps_per_tile(r);
              tile < r->n_tiles; tile++) {
             seek_tile(r, tile);
@@ -86,7 +83,20 @@ static int64_t max_plus(const hmmseg_chain *chain, const hmmseg_block *block, vo
     size_t state = block->leave ? 0 : n_states;
     for (size_t k = 1; block->leave && k < n_states; k++)
         if (block->leave[k] > block->leave[state]) state = k;
-    for (size_t i = p.n_runs; i-- > 0;) state = backtrack(&p.runs[i], state, path);
+    for (size_t i = p->n_runs; i-- > 0;) state = backtrack(&p->runs[i], state, path);
     for (size_t k = 0; k < n_states; k++) previous_leave[k] = k == state ? 0 : MINUS_INFINITY;
     return HMMSEG_POSSIBLE;
+}
+
+static int64_t max_plus(const hmmseg_chain *chain, const hmmseg_block *block, void *work,
+                        double *next_enter, double *previous_leave, hmmseg_path path,
+                        double *best_scores, size_t n_best) {
+    volatile int64_t status = HMMSEG_STOPPED;
+    plan p;
+    arena memory = arena_over(work);
+    make_plan(&p, &memory, path.states ? HMMSEG_VITERBI : HMMSEG_FORWARD, chain, block);
+    if (!setjmp(p.work.way_out))
+        status = run_max_plus(&p, next_enter, previous_leave, path, best_scores, n_best);
+    release(&memory);
+    return status;
 }

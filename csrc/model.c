@@ -16,7 +16,8 @@ static void set_up(call *c, arena *memory, const hmmseg_model *model, const void
     c->block.source.data = x;
     c->enter = carve(memory, model->n_states, sizeof(double));
     c->leave = carve(memory, model->n_states, sizeof(double));
-    c->rest = carve(memory, 1, 1);
+    c->rest = carve(memory, 0, 1);
+    if (memory->memory) release(memory);
 }
 
 static size_t work_bytes(const hmmseg_model *model, size_t n) {
@@ -50,8 +51,17 @@ static int64_t posterior(const hmmseg_model *model, const void *x, size_t n, dou
     double parts[2];
     hmmseg_forward_output forward = {c.enter, parts, NULL};
     hmmseg_backward_output backward = {.previous_leave = c.leave, .posterior = table};
-    int64_t status = model->kernels->sum_product(model->sums, &c.block, c.rest, &forward,
-                                                 table ? &backward : NULL);
+    const hmmseg_route routes[] = {HMMSEG_SCALED, HMMSEG_FLOORED, HMMSEG_EXACT};
+    int64_t status = HMMSEG_DOUBTFUL;
+    for (int i = !hmmseg_chain_may_underflow(model->sums) ? 2
+                 : table                                  ? 1
+                                                          : 0;
+         status == HMMSEG_DOUBTFUL; i++) {
+        c.block.route = routes[i];
+        status =
+            model->kernels->sum_product(model->sums, &c.block, c.rest, &forward,
+                                        table || routes[i] == HMMSEG_FLOORED ? &backward : NULL);
+    }
     *log_likelihood = parts[0];
     return status;
 }
@@ -59,7 +69,7 @@ static int64_t posterior(const hmmseg_model *model, const void *x, size_t n, dou
 hmmseg_model hmmseg_model_of(const hmmseg_kernels *kernels, const hmmseg_chain *best,
                              const hmmseg_chain *sums, hmmseg_source source) {
     return (hmmseg_model){HMMSEG_MODEL_VERSION,
-                          best->n_states,
+                          (best ? best : sums)->n_states,
                           work_bytes,
                           viterbi,
                           posterior,

@@ -283,5 +283,6 @@ static size_t find_nodes(const hmmseg_chain *chain, size_t length, const double 
     else if (n_states <= 64) n_done = FIND(n_states, 1, false);
     else n_done = FIND(n_states, round_up(n_states, 64) / 64, false);
     nodes->count = out.count;
+    release(&from);
     return n_done;
 }

@@ -2,6 +2,7 @@
 
 /* Shorter stretches than this would spend most of their steps forgetting their guesses. */
 #define SHORTEST_STRETCH 48
+#define LEAST_STATES_TO_LEAD 32
 
 /* The body of a block fills the lanes evenly if it is long enough; the rest follows it alone. */
 typedef struct {
@@ -15,7 +16,8 @@ static void carve_scratch(scratch *work, arena *memory, hmmseg_task task, const 
                           const hmmseg_source *source) {
     size_t row = 4 * round_up(chain->n_states, WIDTH), plane = chain->n_states * PITCH;
     size_t smoothing_plane = task == HMMSEG_FORWARD_BACKWARD ? plane : 0;
-    size_t n_columns = source->kind == HMMSEG_GAUSSIAN ? source->width : 0;
+    size_t n_columns = source->kind >= HMMSEG_GAUSSIAN ? source->width : 0;
+    bool is_mixture = source->kind == HMMSEG_MIXTURE;
     work->carried = carve(memory, row, sizeof(vec));
     work->weighted = carve(memory, row, sizeof(vec));
     work->start = carve(memory, row, sizeof(vec));
@@ -24,7 +26,7 @@ static void carve_scratch(scratch *work, arena *memory, hmmseg_task task, const 
     work->product = carve(memory, WIDTH * chain->pitch, sizeof(double));
     work->lead_words = carve(memory, chain->n_states * LANES, sizeof(double));
     work->leaders = carve(memory, chain->n_states, sizeof(uint32_t));
-    work->steps_to_wait = 0;
+    work->steps_to_wait = work->moves_unasked = 0;
     work->scores = carve(memory, plane, sizeof(double));
     work->recorded = carve(memory, task == HMMSEG_FORWARD ? 2 * plane : 0, sizeof(double));
     work->posterior = carve(memory, plane, sizeof(double));
@@ -33,7 +35,10 @@ static void carve_scratch(scratch *work, arena *memory, hmmseg_task task, const 
     work->beta = carve(memory, 2 * smoothing_plane, sizeof(double));
     work->onward = carve(memory, 2 * smoothing_plane, sizeof(double));
     work->columns = carve(memory, n_columns * PITCH, sizeof(double));
+    work->deviations = carve(memory, is_mixture ? (n_columns + 1) * PITCH : 0, sizeof(double));
+    work->components = carve(memory, is_mixture ? source->n_components * PITCH : 0, sizeof(double));
     work->peaks = carve(memory, TILE, sizeof(double));
+    work->spare = carve(memory, TILE, sizeof(double));
     work->closes = carve(memory, TILE, sizeof(double));
     work->closed = carve(memory, TILE, sizeof(double));
     work->step_closes = carve(memory, TILE, sizeof(bool));
@@ -63,7 +68,11 @@ static void make_plan(plan *p, arena *memory, hmmseg_task task, const hmmseg_cha
                    .length = i ? rest : body,
                    .impossible_at = SIZE_MAX};
         r->is_varying = block->varying.values != NULL;
-        r->has_gaps = chain->has_gaps || r->is_varying;
+        r->is_floored = block->route == HMMSEG_FLOORED;
+        r->has_gaps = (chain->has_gaps || r->is_varying) && !r->is_floored;
+        r->may_fade = r->has_gaps || !chain->safe_moves;
+        r->may_lead = n_states >= LEAST_STATES_TO_LEAD && !r->has_gaps && !r->is_varying &&
+                      !is_sparse(chain, true) && !chain->moves[FORWARD].jumps;
         r->few_states = r->is_varying || !chain->moves[FORWARD].dense ? 0 : n_states;
         r->n_tiles = round_up(r->length, TILE) / TILE;
         r->offsets = carve(memory, TILE, sizeof *r->offsets);

@@ -1,5 +1,10 @@
 /* State probabilities of a tile from its forward and backward planes, and what is read off them. */
 
+/* The floor at one item adds at most FLOOR * 4 K^3 to the sum of its weights. While no sum is
+ * under the first of these, all the floors together have a share that is under the second. */
+#define LEAST_FLOORED_SUM 0x1p-200
+#define FLOORS_SHARE 0x1p-400
+
 /* Where the current tile's planes are. On the scaled route the tape holds the predicted weights
  * and the densities; on the wide route it holds the two parts of the predicted weights. */
 INLINE double *predicted_plane(const run *r) {
@@ -32,7 +37,16 @@ INLINE bool find_posterior_scaled(shape s, const run *r, const double *beta, boo
                 store(posterior + at, vmin(beta ? alpha * load(beta + at) : alpha, splat(1)));
             }
     }
-    return !any(less(lowest, splat(LEAST_TRUSTED)));
+    return !any(less(lowest, splat(r->is_floored ? LEAST_FLOORED_SUM : LEAST_TRUSTED)));
+}
+
+/* A state that only the floor supports may well be impossible. */
+static void remove_floor(const run *r) {
+    for (double *row = r->work->posterior, *end = row + plane_size(r); row < end; row += PITCH)
+        EACH_ITEM_VECTOR(r, i) {
+            vec share = load(row + i);
+            store(row + i, pick(less(share, splat(FLOORS_SHARE)), splat(0), share));
+        }
 }
 
 /* A state's weight from all but the item's own observation. */

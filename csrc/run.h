@@ -17,6 +17,7 @@ typedef struct {
 
 /* What sum-product carries besides its rows. */
 typedef struct {
+    vec peak[2];   /* the largest weight before the move */
     vec scale[2];  /* applied at the next step */
     vec offset[2]; /* with `shift`: the likelihood taken out is exp(offset) * 2^shift */
     vec shift[2];
@@ -33,13 +34,18 @@ typedef struct {
     uint32_t *leaders;    /* [K] */
     size_t steps_to_wait; /* before looking for leaders again */
     double *scores, *recorded, *beta, *onward, *posterior, *outgoing, *pinned; /* planes */
-    double *columns; /* [source width][PITCH] */
-    double *peaks;   /* [TILE]: the log of what densities were divided by */
-    double *closes;  /* [TILE]: 1 where an item is the last of its sequence, else 0 */
-    double *closed;  /* [TILE]: the log-likelihood gathered when it closed */
+    double *columns;    /* [source width][PITCH] */
+    double *deviations; /* [source width + 1][PITCH] */
+    double *components; /* [n_components][PITCH] */
+    double *peaks;      /* [TILE]: the log of what densities were divided by */
+    double *spare;      /* [TILE] */
+    double *closes;     /* [TILE]: 1 where an item is the last of its sequence, else 0 */
+    double *closed;     /* [TILE]: the log-likelihood gathered when it closed */
     bool *step_closes;
     mark *marks;
-    const double **rows; /* [TILE] */
+    const double **rows;  /* [TILE] */
+    size_t moves_unasked; /* since block->should_stop was last called */
+    jmp_buf way_out;
 } scratch;
 
 typedef struct {
@@ -48,7 +54,10 @@ typedef struct {
     scratch *work;
     size_t n_states, first, length, n_tiles;
     size_t lanes, stretch;
-    bool is_wide, is_varying, has_gaps;
+    bool is_wide, is_floored, is_varying;
+    bool has_gaps;     /* a move may leave a state with no weight */
+    bool may_fade;     /* or with very little */
+    bool may_lead;     /* steps may be taken from the leading states alone */
     size_t few_states; /* K, if it is to be a compile-time constant; else 0 */
 
     /* The current tile. Item i is at position base + offsets[i] of the block. Items from `count`
@@ -114,7 +123,22 @@ INLINE shape shape_of(const run *r) {
 
 INLINE size_t plane_size(const run *r) { return r->n_states * PITCH; }
 
+/* Whether following the edges is less work than the dense product. */
+INLINE bool is_sparse(const hmmseg_chain *chain, bool has_lanes) {
+    return chain->n_edges * (has_lanes ? 3 : 3 * WIDTH) < chain->n_states * chain->n_states;
+}
+
 INLINE size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+
+#define MOVES_BETWEEN_ASKING (1 << 24) /* of whole vectors */
+
+/* Leaves the kernel if its caller wants that. It holds nothing that would need freeing. */
+INLINE void spend(const run *r, size_t n_moves) {
+    const hmmseg_block *block = r->block;
+    if ((r->work->moves_unasked += n_moves) < MOVES_BETWEEN_ASKING) return;
+    r->work->moves_unasked = 0;
+    if (block->should_stop && block->should_stop(block->context)) longjmp(r->work->way_out, 1);
+}
 
 /* ---- Rows: [K][VECTORS], then the exponents if wide. One stretch fills its whole vector. ---- */
 

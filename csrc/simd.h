@@ -7,6 +7,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <setjmp.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -63,7 +64,9 @@ static inline bool cpu_supports(hmmseg_isa isa) {
 #define ISA_NAME "avx512"
 #define TARGET "avx512f,avx512dq,fma"
 #define X86(operation) _mm512_##operation##_pd
-#define SCALE _mm512_scalef_pd /* x * 2^n */
+#define SCALE _mm512_scalef_pd  /* x * 2^floor(n) */
+#define LOOK_UP_16(table, bits) /* by the lowest four bits */ \
+    _mm512_permutex2var_pd(load(table), (__m512i)(bits), load((table) + 8))
 #endif
 
 #ifdef WIDTH

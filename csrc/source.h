@@ -1,9 +1,5 @@
 /* Filling a plane with the current tile's log densities, or with its densities. */
 
-static void load_columns(const run *r) {
-    read_table(r, r->block->source.data, r->block->source.width, r->work->columns);
-}
-
 /* Points work->rows at each item's row of the table. */
 static void locate_rows(const run *r) {
     const hmmseg_source source = r->block->source;
@@ -23,37 +19,6 @@ INLINE void gather_plane(const run *r, size_t first_column, size_t n_columns, do
     }
 }
 
-/* The fallback does these operations in this order, unfused, so that both round alike. */
-INLINE void add_gaussian_column(const run *r, const double *column, const double *parameters,
-                                bool is_first, double *scores) {
-    vec mean = splat(parameters[0]), slope = splat(parameters[1]), peak = splat(parameters[2]);
-    EACH_ITEM_VECTOR(r, i) {
-        vec x = load(column + i), z = (x - mean) * slope;
-        vec term = pick(equal(x, x), peak - z * z, splat(0));
-        store(scores + i, is_first ? term : load(scores + i) + term);
-    }
-}
-
-/* Far enough out, the widest states score alike though their means differ, as with a fill value of
- * 1e20. Such a value is made infinite, so that it is refused. */
-static void bar_far_values(const run *r, const double *parameters, double *column) {
-    size_t stride = 3 * r->block->source.width;
-    double slope = (double)INFINITY, low = slope, high = -slope, centre = 0;
-    bool is_shared = false;
-    for (size_t k = 0; k < r->n_states; k++) {
-        const double *p = parameters + k * stride;
-        low = p[0] < low ? p[0] : low, high = p[0] > high ? p[0] : high;
-        if (p[1] < slope) slope = p[1], centre = p[0], is_shared = false;
-        is_shared |= p[1] == slope && p[0] != centre;
-    }
-    if (!is_shared) return;
-    vec reach = splat(0x1p46 * (high - low + 1 / slope));
-    EACH_ITEM_VECTOR(r, i) {
-        vec x = load(column + i), distance = vmax(x - centre, centre - x);
-        store(column + i, pick(less(reach, distance), splat((double)INFINITY), x));
-    }
-}
-
 static void fill_unpinned_scores(const run *r, double *plane) {
     const hmmseg_source *source = &r->block->source;
     if (source->kind == HMMSEG_SCORES) {
@@ -66,15 +31,9 @@ static void fill_unpinned_scores(const run *r, double *plane) {
         return;
     }
     load_columns(r);
-    for (size_t c = 0; c < source->width; c++)
-        bar_far_values(r, source->parameters + 3 * c, r->work->columns + c * PITCH);
-    for (size_t k = 0; k < r->n_states; k++) {
-        const double *parameters = source->parameters + 3 * k * source->width;
-        add_gaussian_column(r, r->work->columns, parameters, true, plane + k * PITCH);
-        for (size_t c = 1; c < source->width; c++)
-            add_gaussian_column(r, r->work->columns + c * PITCH, parameters + 3 * c, false,
-                                plane + k * PITCH);
-    }
+    if (source->kind == HMMSEG_GAUSSIAN) fill_gaussian(r, plane);
+    else if (source->kind == HMMSEG_MIXTURE) fill_mixture(r, plane);
+    else fill_linear(r, plane);
 }
 
 static bool tile_has_pins(const run *r) {

@@ -1,12 +1,10 @@
-/* Expected counts and moments: what the E-step of EM adds up, tile by tile. */
+/* Expected counts of starts and moves: what the E-step of EM adds up, tile by tile. */
 
 #define SOURCES_AT_ONCE (REGISTERS / 4)
 #define TARGETS_AT_ONCE 3 /* the sums take three quarters of the registers */
 
 static void clear_statistics(const run *r, const hmmseg_backward_output *output) {
-    const hmmseg_source *source = &r->block->source;
-    size_t n_states = r->n_states,
-           per_state = source->width * (source->kind == HMMSEG_TABLE ? 1 : 3);
+    size_t n_states = r->n_states, per_state = hmmseg_statistics_size(&r->block->source);
     if (output->move_counts) {
         memset(output->start_counts, 0, n_states * sizeof(double));
         memset(output->move_counts, 0, r->chain->n_slots * sizeof(double));
@@ -42,6 +40,7 @@ INLINE void count_panel(const run *r, size_t n_sources, size_t n_targets, size_t
 
 INLINE void count_sources(const run *r, size_t n_sources, size_t i, double *counts) {
     size_t j = 0, n_states = r->n_states;
+    spend(r, n_sources * n_states * (TILE / LANES));
     /* Two panels of two beat one of three and one of one. */
     for (; j + TARGETS_AT_ONCE <= n_states && j + 4 != n_states; j += TARGETS_AT_ONCE)
         count_panel(r, n_sources, TARGETS_AT_ONCE, i, j, counts);
@@ -57,11 +56,7 @@ static void count_moves_scaled(const run *r, double *counts) {
             for (size_t e = moves->first[i]; e < moves->first[i + 1]; e++) {
                 const double *outgoing = r->work->outgoing + i * PITCH;
                 const double *onward = r->work->onward + (size_t)moves->inputs[e] * PITCH;
-                vec sums[2] = {splat(0), splat(0)};
-                for (size_t item = 0, end = r->padded; item < end; item += LANES)
-                    for (size_t u = 0, at = item; u < 2; u++, at += WIDTH)
-                        sums[u] = fmadd(load(outgoing + at), load(onward + at), sums[u]);
-                counts[moves->slots[e]] += total(sums[0] + sums[1]) * moves->values[e];
+                counts[moves->slots[e]] += sum_of_products(r, outgoing, onward) * moves->values[e];
             }
         return;
     }
@@ -78,6 +73,7 @@ static void count_moves_wide(const run *r, double *counts) {
     double *shares = work->outgoing, *levels = work->closed;
     for (size_t i = 0; i < r->n_states; i++) {
         const double *beta = work->beta + i * PITCH;
+        spend(r, (moves->first[i + 1] - moves->first[i]) * (TILE / LANES));
         EACH_ITEM_VECTOR(r, item) {
             vec posterior = load(work->posterior + i * PITCH + item);
             store(shares + item, posterior / vmax(load(beta + item), splat(1)));
@@ -107,62 +103,6 @@ static void count_starts(run *r, double *counts) {
             counts[k] += r->work->posterior[k * PITCH + r->work->marks[m].item];
 }
 
-INLINE void count_symbols(shape s, const run *r, double *counts) {
-    const hmmseg_source source = r->block->source;
-    const double *posterior = r->work->posterior;
-    for (size_t i = 0; i < r->count; i++) {
-        double *row = counts + symbol_at(&source, r->base + r->offsets[i]) * s.n_states;
-        EACH_STATE(s, k) row[k] += posterior[k * PITCH + i];
-    }
-}
-
-/* Merges a tile into running moments. Deviations are taken from the tile's own mean, so nothing
- * cancels however far the data are from 0 or from the model. */
-INLINE void add_moments(const run *r, const double *x, const double *weights, bool has_missing,
-                        double *moments) {
-    vec weight[2] = {splat(0), splat(0)}, sum[2] = {splat(0), splat(0)};
-    for (size_t i = 0, end = r->padded; i < end; i += LANES)
-        for (size_t u = 0; u < 2; u++) {
-            vec value = load(x + i + u * WIDTH), w = load(weights + i + u * WIDTH);
-            mask present = equal(value, value);
-            weight[u] += has_missing ? pick(present, w, splat(0)) : w;
-            sum[u] += has_missing ? pick(present, w * value, splat(0)) : w * value;
-        }
-    double added = total(weight[0] + weight[1]);
-    /* A weight this small has lost digits in its products with the data. */
-    if (!(added >= LEAST_TRUSTED)) return;
-    double mean = total(sum[0] + sum[1]) / added;
-
-    vec squares[2] = {splat(0), splat(0)};
-    for (size_t i = 0, end = r->padded; i < end; i += LANES)
-        for (size_t u = 0; u < 2; u++) {
-            vec value = load(x + i + u * WIDTH), deviation = value - mean;
-            if (has_missing) deviation = pick(equal(value, value), deviation, splat(0));
-            squares[u] += load(weights + i + u * WIDTH) * deviation * deviation;
-        }
-    double before = moments[0], merged = before + added, shift = mean - moments[1];
-    double share = added / merged;
-    moments[0] = merged;
-    moments[1] = share < 0.5 ? moments[1] + shift * share : mean - shift * (before / merged);
-    moments[2] += total(squares[0] + squares[1]) + before * share * shift * shift;
-}
-
-static void add_gaussian_moments(const run *r, double *moments) {
-    size_t width = r->block->source.width;
-    load_columns(r);
-    for (size_t c = 0; c < width; c++) {
-        const double *x = r->work->columns + c * PITCH;
-        bool has_missing = false;
-        EACH_ITEM_VECTOR(r, i)
-            has_missing |= any(is_forbidden(vmax(load(x + i), splat(MINUS_INFINITY))));
-        for (size_t k = 0; k < r->n_states; k++) {
-            const double *weights = r->work->posterior + k * PITCH;
-            if (has_missing) add_moments(r, x, weights, true, moments + 3 * (k * width + c));
-            else add_moments(r, x, weights, false, moments + 3 * (k * width + c));
-        }
-    }
-}
-
 static void add_statistics(run *r, const hmmseg_backward_output *output) {
     for (size_t i = r->count; i < r->padded; i++)
         for (size_t k = 0; k < r->n_states; k++)
@@ -172,8 +112,5 @@ static void add_statistics(run *r, const hmmseg_backward_output *output) {
         if (r->is_wide) count_moves_wide(r, output->move_counts);
         else count_moves_scaled(r, output->move_counts);
     }
-    if (!output->emission_statistics) return;
-    if (r->block->source.kind == HMMSEG_GAUSSIAN)
-        add_gaussian_moments(r, output->emission_statistics);
-    else WITH_STATES(r, s, false, false, count_symbols(s, r, output->emission_statistics))
+    if (output->emission_statistics) add_emission_statistics(r, output->emission_statistics);
 }

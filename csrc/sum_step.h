@@ -2,13 +2,11 @@
  *
  * The scaled route keeps plain numbers near 1 with powers of two. Underflow then costs each entry
  * an absolute error near 2^-1022, which is harmless while all that comes out of a move stays far
- * above that. If it does not, the run is redone on the wide route. */
+ * above that. If it does not, the run is redone on the wide route, unless it has a floor. */
 
 #define LEAST_TRUSTED 0x1p-900
-#define LEAST_LOADED                                                                          \
-    0x1p-1000               /* stands for any smaller weight in a boundary, which is not zero \
-                             */
-#define SUM_TOLERANCE 1e-12 /* between the logs of two rows that have met */
+#define LEAST_LOADED 0x1p-1000 /* stands for any smaller weight but 0 in a boundary */
+#define SUM_TOLERANCE 1e-12    /* between the logs of two rows that have met */
 
 INLINE void reset_range(gauges *g) {
     g->lowest_output = g->lowest_nonzero_input = g->lowest_peak = splat(1);
@@ -42,6 +40,7 @@ INLINE void weigh_scaled(shape s, const run *r, gauges *g, const vec *in, const 
     EACH_VECTOR(s, u) {
         g->offset[u] += load_step(s, r->work->peaks, step, u);
         g->shift[u] -= exponent_of(g->scale[u]);
+        g->peak[u] = peak[u];
         g->scale[u] = inverse_power_of(peak[u]);
     }
     if (r->has_gaps) {
@@ -77,10 +76,15 @@ INLINE void move(shape s, const run *r, gauges *g, int direction, const vec *in,
         else step_chain_wide(s, r, false, r->chain->moves[direction], in, out);
         return;
     }
-    vec best[2] = {inverse_power_of(g->scale[0]), inverse_power_of(g->scale[1])};
-    step_chain(s, HMMSEG_SUM_PRODUCT, r, direction, in, best, out);
-    vec lowest = out[0];
-    for (size_t at = 1; at < row_size(s); at++) lowest = vmin(lowest, out[at]);
+    step_chain(s, HMMSEG_SUM_PRODUCT, r, direction, in, g->peak, out);
+    vec lowest = vmin(g->peak[0], g->peak[VECTORS(s) - 1]) * (r->is_floored ? FLOOR : SAFE_FACTOR);
+    if (r->is_floored) {
+        EACH_STATE(s, k)
+            EACH_VECTOR(s, u) out[k * VECTORS(s) + u] += g->peak[u] * FLOOR;
+    } else if (r->may_fade) {
+        lowest = out[0];
+        for (size_t at = 1; at < row_size(s); at++) lowest = vmin(lowest, out[at]);
+    }
     g->lowest_output = vmin(g->lowest_output, lowest);
 }
 

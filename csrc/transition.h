@@ -102,10 +102,11 @@ OUTLINE void select_moves(const run *r, size_t offset) {
                     LANES);
 }
 
-/* The same for the step of the current tile in `direction`. */
+/* Readies a step of the current tile in `direction`. */
 INLINE void select_step(shape s, const run *r, int direction, size_t step) {
-    if (!s.is_few && r->is_varying)
-        select_moves(r, r->base - r->first + step + (direction == FORWARD));
+    if (s.is_few) return;
+    spend(r, r->chain->n_edges);
+    if (r->is_varying) select_moves(r, r->base - r->first + step + (direction == FORWARD));
 }
 
 INLINE vec edge_value(shape s, const scratch *work, bool is_varying, const move_table *moves,
@@ -151,11 +152,6 @@ INLINE void step_by_jumps(shape s, hmmseg_semiring semiring, move_table moves, s
             above[u] = accumulate(semiring, above[u], in[at], moves.jumps_by_input ? jump : same);
         }
     }
-}
-
-/* Whether following the edges is less work than the dense product. */
-INLINE bool is_sparse(const hmmseg_chain *chain, bool has_lanes) {
-    return chain->n_edges * (has_lanes ? 3 : 3 * WIDTH) < chain->n_states * chain->n_states;
 }
 
 INLINE void step_from_all(shape s, hmmseg_semiring semiring, const run *r, int direction,

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hmmseg._backend.config import current_backend
-from hmmseg._backend.driver import SMOOTHING, block_edges, sweep
+from hmmseg._backend.driver import PROBABILITIES, block_edges, sweep
 from hmmseg._backend.fallback.tally import one_hot
-from hmmseg._backend.protocol import GAUSSIAN, SCORES, Block, Counts, Outcome, Source
+from hmmseg._backend.protocol import GAUSSIAN, SCORES, TABLE, Block, Counts, Outcome, Source
 from hmmseg._backend.threads import map_in_threads
 from hmmseg._probabilities import weighted_logs
 from hmmseg._types import Floats, States
@@ -64,7 +64,9 @@ def expected_statistics(evidence: Evidence) -> Statistics:
         return first and second and merged(family, first, second)
 
     size = 8 * chain.n_slots + 24 * sum(part.values.size for part in family.parameters().values())
-    total = reduce(merge, sweep(chain, evidence, SMOOTHING, visit, merge=merge, value_bytes=size))
+    total = reduce(
+        merge, sweep(chain, evidence, PROBABILITIES, visit, merge=merge, value_bytes=size)
+    )
     assert total is not None
     return total
 
@@ -88,7 +90,7 @@ def path_statistics(evidence: Evidence, path: States) -> Statistics:
         if stop == len(path):
             states = np.append(states, states[-1:])
         visits, moves = np.zeros(n_states), np.zeros(pattern.n_slots)
-        sums = _room_for(source, n_states)
+        sums = _room_for(source, n_states) if source.kind in (TABLE, GAUSSIAN) else None
         current_backend().tally(pattern, block, states, visits, moves, sums)
         weights = one_hot(states[:-1], n_states) if sums is None else None
         sums = _in_family_form(evidence, block, sums, weights)
@@ -115,16 +117,16 @@ def score_path(evidence: Evidence, path: States) -> float:
 def _room_for(source: Source, n_states: int) -> Floats | None:
     if source.parameters is None:
         return None
-    is_moments = source.kind == GAUSSIAN
-    return np.zeros(source.parameters.shape if is_moments else (len(source.parameters), n_states))
+    is_table = source.kind == TABLE
+    return np.zeros((len(source.parameters), n_states) if is_table else source.parameters.shape)
 
 
 def _in_family_form(
     evidence: Evidence, block: Block, sums: Floats | None, weights: Floats | None
 ) -> Any:
     """Finish what a kernel has summed or, if it could not, sum from each observation's weights."""
-    family, values = evidence.model.emissions, block.source.row_values
+    family = evidence.model.emissions
     if sums is not None:
-        return sums if values is None else family.statistics(values, sums[:-1])
+        return family.summed_statistics(block.source, sums)
     assert weights is not None
     return family.statistics(evidence.sequences.window(block.start, block.stop), weights)

@@ -19,7 +19,7 @@ from hmmseg.decoding.segments import by_sequence, segment
 from hmmseg.evidence import Evidence, observe
 from hmmseg.forecasting import forecast
 from hmmseg.model import Model
-from hmmseg.native import SHORT, short_viterbi
+from hmmseg.native import shortcut
 from hmmseg.revealed import read_pins
 from hmmseg.sequences import Joined, as_lengths, read_sequences
 from hmmseg.smoothing import Smoothed
@@ -89,6 +89,9 @@ class HMM(Model):
 
         With ``lengths=`` it is the total, or with `per_sequence` an array of one for each sequence.
         """
+        way = lengths is revealed is end is None and not per_sequence and shortcut(self, x, False)
+        if way and (total := way.log_likelihood(x)) is not None:
+            return total
         return total_log_likelihood(observe(self, x, lengths, revealed, end), per_sequence)
 
     def filter(
@@ -113,6 +116,9 @@ class HMM(Model):
         out: Floats | None = None,
     ) -> Any:
         """Return (n, K) smoothed probabilities: of the states given all of their sequence."""
+        way = lengths is revealed is end is out is None and shortcut(self, x, False)
+        if way and (table := way.posterior(x)) is not None:
+            return table
         evidence = observe(self, x, lengths, revealed, end)
         return evidence.sequences.answer(inference.posterior(evidence, out))
 
@@ -154,8 +160,7 @@ class HMM(Model):
         sequence that is shorter still is one segment.
         """
         is_plain = lengths is revealed is end is min_length is out is None and decoder == "viterbi"
-        is_short = type(x) is np.ndarray and x.ndim and 0 < len(x) * self.n_states <= SHORT
-        if is_plain and is_short and (path := short_viterbi(self, x)) is not None:
+        if is_plain and (way := shortcut(self, x, True)) and (path := way.viterbi(x)) is not None:
             return path
         evidence = observe(self, x, lengths, revealed, end)
         return evidence.sequences.answer(decode(evidence, decoder, min_length, out))

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hmmseg._backend.driver import FORWARD, SMOOTHING, Task, sweep
-from hmmseg._backend.protocol import Block, Outcome
+from hmmseg._backend.driver import FORWARD, LIKELIHOOD, PROBABILITIES, Task, sweep
+from hmmseg._backend.protocol import FLOORED, Block, Outcome
 from hmmseg._probabilities import label_sums
 from hmmseg._types import Array, Floats, States
 from hmmseg.evidence import Evidence, check_values
@@ -18,10 +18,10 @@ def log_likelihoods(evidence: Evidence, allow_impossible: bool = True) -> Floats
     chain = sum_product_of(evidence.model)
 
     def visit(block: Block) -> tuple[Outcome, Floats]:
-        outcome = chain.forward(block)
+        outcome = (chain.forward_backward if block.route == FLOORED else chain.forward)(block)
         return outcome, outcome.log_likelihoods
 
-    parts = sweep(chain, evidence, FORWARD, visit, allow_impossible=allow_impossible)
+    parts = sweep(chain, evidence, LIKELIHOOD, visit, allow_impossible=allow_impossible)
     totals = add_up_parts(parts, evidence.sequences)
     if -np.inf in totals:
         check_values(evidence.model.emissions, evidence.sequences)
@@ -48,7 +48,7 @@ def filtered(evidence: Evidence, out: Floats | None, labels: Array | None = None
 def posterior(evidence: Evidence, out: Floats | None, labels: Array | None = None) -> Floats:
     smooth = sum_product_of(evidence.model).forward_backward
     return _tabulate(
-        evidence, SMOOTHING, lambda block, to: smooth(block, posterior=to), out, labels
+        evidence, PROBABILITIES, lambda block, to: smooth(block, posterior=to), out, labels
     )
 
 
@@ -73,7 +73,7 @@ def error_probabilities(evidence: Evidence, path: States) -> Floats:
         errors[block.start : block.stop] = 1 - shares
         return outcome, None
 
-    sweep(sum_product_of(evidence.model), evidence, SMOOTHING, visit)
+    sweep(sum_product_of(evidence.model), evidence, PROBABILITIES, visit)
     return errors
 
 

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from hmmseg._backend.config import configured_backend
-from hmmseg._backend.protocol import Source
+from hmmseg._backend.config import configured_backend, current_backend
+from hmmseg._backend.protocol import MaxPlus, Source
 from hmmseg._checks import as_count
-from hmmseg._types import Array, States
+from hmmseg._types import Array
 from hmmseg.decoding.request import Request
 from hmmseg.decoding.trellis import prepared_trellis
 from hmmseg.emissions import Precomputed
 from hmmseg.evidence import observe
 from hmmseg.model import Model, prepare, require_unchanging, sum_product_of
 
-SHORT = 2048  # observations times states
+SHORT = 1 << 16  # observations times states; so few make one block
+_MOST_STATES = 512
 _LONGEST = 1 << 24
 _POINTER, _SIZE, _STATUS = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int64
 
@@ -42,8 +43,8 @@ class NativeModel:
     model : HMM
         Gaussian with independent columns, Categorical, Poisson or Precomputed.
     dtype : optional
-        Of the observations: float64 for real numbers; uint8 or int64 (the default) for symbols and
-        counts; or "S1" for letters.
+        Of the observations: float64 for real numbers; uint8, int32 or int64 (the default) for
+        symbols and counts; or "S1" for letters.
 
     Attributes
     ----------
@@ -67,7 +68,7 @@ class NativeModel:
                 f"the kernels cannot score {example.dtype} for these {emissions.family} emissions; "
                 "give another dtype, or compute log densities and use Precomputed"
             )
-        self._handle = _handle(model, source, True)
+        self._handle = current_backend().handle(_best(model), sum_product_of(model), source)
         if self._handle is None:
             raise ValueError("the python backend has no compiled code; use the compiled one")
         self.address: int = self._handle.address
@@ -92,23 +93,30 @@ def get_include() -> str:
     return str(shipped if shipped.is_dir() else package.parent / "csrc")
 
 
-def short_viterbi(model: Model, x: Array) -> States | None:
-    """Return None unless the kernels can read x as it is, and find it possible."""
-    # Reading the environment would take as long as decoding, and every backend finds the same path.
-    key = (x.dtype, x.shape[1:], configured_backend())
+def shortcut(model: Model, x: Any, is_viterbi: bool) -> Any:
+    """Return a handle for a short array that the kernels can read as it is, or else False."""
+    if type(x) is not np.ndarray or not x.ndim or not 0 < len(x) * model.n_states <= SHORT:
+        return False
+    # Reading the environment each time would take as long as the rest of the call.
+    key = (is_viterbi, x.dtype, x.shape[1:], configured_backend())
     if (handle := model._prepared.get(key)) is None:
-        handle = model._prepared[key] = prepare(model, key, lambda _: _short_handle(model, x))
-    return handle.viterbi(x) if handle else None
+        handle = prepare(model, key, lambda _: _handle(model, x, is_viterbi) or False)
+        model._prepared[key] = handle
+    return handle
 
 
-def _short_handle(model: Model, x: Array) -> Any:
+def _handle(model: Model, x: Array, is_viterbi: bool) -> Any:
     try:
         source = model.emissions.direct_source(model.emissions.conform(x[:1].copy(), "x"))
     except ValueError:
-        return False
-    return (source and model._chain.index is None and _handle(model, source, False)) or False
+        return None
+    # A handle cannot be interrupted, which matters with very many states.
+    if source is None or model._chain.index is not None or model.n_states > _MOST_STATES:
+        return None
+    if is_viterbi:
+        return current_backend().handle(_best(model), None, source)
+    return current_backend().handle(None, sum_product_of(model), source)
 
 
-def _handle(model: Model, source: Source, has_sums: bool) -> Any:
-    best = prepared_trellis(Request(observe(model, [], None)), 1)[1]
-    return best.handle(source, sum_product_of(model) if has_sums else None)
+def _best(model: Model) -> MaxPlus:
+    return prepared_trellis(Request(observe(model, [], None)), 1)[1]

@@ -12,7 +12,8 @@ from hmmseg.evidence import observe
 from hmmseg.smoothing import Smoothed
 
 
-def check_every_engine(model, x, lengths=None):
+def check_every_engine(model, x, lengths=None, is_thorough=True):
+    """A check that is not thorough leaves out all that is built on the recursions."""
     scores = oracles.log_densities(model.emissions, x)
     # Paths are compared without each position's constant, which could drown their difference.
     relative = scores - np.nan_to_num(scores.max(axis=1, keepdims=True))
@@ -26,11 +27,13 @@ def check_every_engine(model, x, lengths=None):
             assert_allclose(found, truth.log_likelihoods, rtol=1e-12, atol=1e-11, err_msg=name)
             if truth.impossible_at is None:
                 _check_probabilities(model, x, lengths, truth)
-                _check_logs(model, x, lengths, scores, truth, parts)
-                _check_hybrid(model, x, lengths, relative, truth, parts)
                 paths.append(model.decode(x, lengths=lengths))
+                if is_thorough:
+                    _check_modes(model, x, lengths, truth)
+                    _check_logs(model, x, lengths, scores, truth, parts)
+                    _check_hybrid(model, x, lengths, relative, truth, parts)
             else:
-                _check_refusals(model, x, lengths, truth.impossible_at)
+                _check_refusals(model, x, lengths, truth.impossible_at, None if is_thorough else 3)
     for path in paths:
         assert_array_equal(path, paths[0])
     if paths:
@@ -41,14 +44,19 @@ def check_every_engine(model, x, lengths=None):
         assert reached == pytest.approx(best, rel=1e-13, abs=1e-8)
 
 
-def _check_probabilities(model, x, lengths, truth):
-    assert_allclose(model.filter(x, lengths=lengths), truth.filter, rtol=0, atol=1e-9)
-    assert_allclose(model.posterior(x, lengths=lengths), truth.posterior, rtol=0, atol=1e-9)
+def _check_modes(model, x, lengths, truth):
     segments = model.segment(x, "pmap", lengths=lengths)
     sizes = segments.stop - segments.start
     chosen = truth.posterior[np.arange(len(x)), np.repeat(segments.state, sizes)]
     assert_allclose(chosen, truth.posterior.max(axis=1), rtol=0, atol=1e-9)
     assert_allclose(segments.confidence, np.add.reduceat(chosen, segments.start) / sizes, atol=1e-9)
+
+
+def _check_probabilities(model, x, lengths, truth):
+    assert_allclose(model.filter(x, lengths=lengths), truth.filter, rtol=0, atol=1e-9)
+    posterior = model.posterior(x, lengths=lengths)
+    assert_allclose(posterior, truth.posterior, rtol=0, atol=1e-9)
+    assert not posterior[truth.log_posterior == -np.inf].any()
 
     evidence = observe(model, x, lengths)
     counts = expected_statistics(evidence)
@@ -57,11 +65,15 @@ def _check_probabilities(model, x, lengths, truth):
         moves = truth.moves[chain.pattern.sources, chain.pattern.targets]
         assert_allclose(counts.moves, moves.astype(float), rtol=1e-9, atol=1e-9)
     expected = model.emissions.statistics(evidence.sequences.window(0, len(x)), truth.posterior)
-    if isinstance(model.emissions, hs.Gaussian):
+    found = counts.emissions
+    if isinstance(model.emissions, hs.GaussianMixture):
+        assert_allclose(found[0], expected[0], rtol=1e-9, atol=1e-7)
+        found, expected = found[1], expected[1]
+    if isinstance(model.emissions, hs.Gaussian | hs.GaussianMixture):
         used = expected[..., 0] > 1e-6
-        assert_allclose(counts.emissions[used], expected[used], rtol=1e-7, atol=1e-7)
+        assert_allclose(found[used], expected[used], rtol=1e-7, atol=1e-7)
     else:
-        assert_allclose(counts.emissions, expected, rtol=1e-9, atol=1e-7)
+        assert_allclose(found, expected, rtol=1e-9, atol=1e-7)
 
 
 def _check_logs(model, x, lengths, scores, truth, parts):
@@ -93,7 +105,7 @@ def _check_hybrid(model, x, lengths, scores, truth, parts):
     assert reached == pytest.approx(best, rel=1e-13, abs=1e-8)
 
 
-def _check_refusals(model, x, lengths, position):
+def _check_refusals(model, x, lengths, position, n_calls):
     for call in (
         model.filter,
         model.posterior,
@@ -102,7 +114,7 @@ def _check_refusals(model, x, lengths, position):
         lambda x, lengths: model.decode(x, hs.Hybrid(1, 1), lengths=lengths),
         lambda x, lengths: model.decode(x, hs.Hybrid(prior_marginal=1), lengths=lengths),
         lambda x, lengths: hs.fit(x, lengths=lengths, init=model, fixed="transitions", max_iter=1),
-    ):
+    )[:n_calls]:
         with pytest.raises(hs.ImpossibleObservationError) as caught:
             call(x, lengths=lengths)
         assert caught.value.position == position

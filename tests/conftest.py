@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import hmmseg as hs
+from hmmseg import native
 from hmmseg._backend import driver
 
 
@@ -30,6 +31,7 @@ def engine(request):
 @pytest.fixture
 def block_steps(monkeypatch):
     """Sets the longest block, so that short sequences have many seams."""
+    monkeypatch.setattr(native, "SHORT", 0)
     return lambda steps: monkeypatch.setattr(driver, "_MOST_STEPS", steps)
 
 

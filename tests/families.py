@@ -85,7 +85,7 @@ def log_densities(e, x):
             return stats.t.logpdf(column, e.dofs, e.locations, e.scales)
         case hs.GaussianMixture():
             scores = stats.norm.logpdf(column[..., None], e.means, e.variances**0.5)
-            return special.logsumexp(scores, axis=2, b=e.weights)
+            return special.logsumexp(scores + special.xlogy(1, e.weights), axis=2)
         case hs.Product():
             return sum(map(log_densities, e.parts, x.T))
     return stats.expon.logpdf(column, 0, e.means)

@@ -44,18 +44,23 @@ def random_emissions(rng, family, n_states):
         return hs.Categorical(coarse_rows(rng, n_states, 4))
     if family == "poisson":
         return hs.Poisson(rng.exponential(5 * spread, n_states) * (rng.random(n_states) > 0.1))
+    if family == "gamma":
+        zero_probs = rng.choice([0, 0.1], n_states)
+        return hs.Gamma(rng.exponential(spread, n_states), rng.uniform(1, 9, n_states), zero_probs)
     means = rng.normal(0, spread, (n_states, 3))
+    if family == "mixture":
+        return hs.GaussianMixture(coarse_rows(rng, n_states, 3), means, 1)
     if family == "diagonal":
         return hs.Gaussian(means, rng.uniform(0.5, 2, means.shape))
     factors = rng.normal(size=(n_states, 3, 5))
     return hs.Gaussian(means, covariances=factors @ factors.transpose(0, 2, 1))
 
 
-def random_case(seed, longest=3000, sizes=(1, 2, 2, 3, 4, 5, 7, 8, 9, 17)):
+def random_case(seed, longest=3000, sizes=(1, 2, 2, 3, 4, 5, 7, 8, 9, 17), families=FAMILIES):
     """Return a model, data and lengths."""
     rng = np.random.default_rng(seed)
     n_states, n = rng.choice(sizes), int(longest * rng.random() ** 1.5) + 1
-    chain, family = rng.choice(CHAINS), rng.choice(FAMILIES)
+    chain, family = rng.choice(CHAINS), rng.choice(families)
     cuts = np.sort(rng.integers(0, n + 1, rng.choice([0, 0, 0, 3, n // 8])))
     lengths = np.diff([0, *cuts, n])
     start = coarse_rows(rng, n_states) if rng.random() < 0.5 else np.full(n_states, 1 / n_states)
@@ -71,7 +76,7 @@ def random_case(seed, longest=3000, sizes=(1, 2, 2, 3, 4, 5, 7, 8, 9, 17)):
         x = -rng.choice([0, 1, 2, 800, np.inf], (n, n_states), p=[0.4, 0.3, 0.28, 0.01, 0.01])
         x[np.arange(n), states] = rng.choice([0, -1, -900], n, p=[0.5, 0.499, 0.001])
         x += rng.choice([0, 1000])
-    elif isinstance(emissions, hs.Gaussian) and rng.random() < 0.4:
+    elif isinstance(emissions, hs.Gaussian | hs.GaussianMixture) and rng.random() < 0.4:
         x[rng.integers(n, size=3)] = rng.choice([-40, 60, 300])
     if rng.random() < 0.3:
         x = x.astype(float)

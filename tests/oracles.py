@@ -3,6 +3,7 @@
 from itertools import product
 from types import SimpleNamespace
 
+import families
 import numpy as np
 from scipy import stats
 
@@ -28,6 +29,9 @@ def log_densities(emissions, x):
                 law = stats.multivariate_normal(means[k, seen], matrix[np.ix_(seen, seen)])
                 scores[at, k] = law.logpdf(rows[at][:, seen])
         return scores
+    if isinstance(emissions, hs.Gamma | hs.GaussianMixture):
+        scores = families.log_densities(emissions, np.nan_to_num(x))
+        return np.where(np.isnan(x)[:, None], 0, scores)
     counts = np.nan_to_num(x).astype(np.int64)
     if isinstance(emissions, hs.Poisson):
         scores = stats.poisson.logpmf(counts[:, None], emissions.rates)

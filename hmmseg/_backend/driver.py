@@ -6,14 +6,25 @@ again in order. Nothing here depends on the number of threads, so no result does
 """
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 from typing import Generic, NamedTuple, NoReturn, Protocol, TypeVar
 
 import numpy as np
 
-from hmmseg._backend.protocol import Block, Outcome, Recursion, Source, agree
-from hmmseg._backend.threads import map_in_threads
+from hmmseg._backend.protocol import (
+    EXACT,
+    FLOORED,
+    SCALED,
+    Block,
+    Doubtful,
+    Outcome,
+    Recursion,
+    Source,
+    agree,
+)
+from hmmseg._backend.threads import map_in_threads, stop_if_abandoned
 from hmmseg._types import Floats, Ints
 
 Value = TypeVar("Value")
@@ -22,7 +33,7 @@ Visit = Callable[[Block], tuple[Outcome, Value]]
 BLOCK_BYTES = 8 << 20
 _GOOD_STEPS = 16384  # up to eight times BLOCK_BYTES is spent to give the lanes this many steps
 _MOST_STEPS = 1 << 20
-_MOST_MOVES = 1 << 32  # per block, so that an interrupt is soon heard
+_MOST_MOVES = 1 << 32  # per block, so that threads can share even a short sequence
 _SEAMS_PER_PROBE = 4
 _THREADED_MOVES = 1 << 20  # shorter kernel calls spend most of their time waiting for the GIL
 _KEPT_BYTES = 32 << 20  # for the values of blocks that a repair may yet replace
@@ -58,11 +69,16 @@ class Task(NamedTuple):
     backward: bool  # whether a block needs what follows it
     tape_bytes: int  # allowed for each position and state, which sets the size of blocks
     tolerance: float  # between two boundaries that count as the same
+    route: int = EXACT
+    shortcuts: tuple["Task", ...] = ()  # tried first on whole sequences, if weights may underflow
 
 
 FORWARD = Task(False, 4, 1e-12)
 SMOOTHING = Task(True, 16, 1e-12)
 BEST_PATH = Task(True, 8, 0)
+# For results in which a probability under 1e-120 may be 0.
+PROBABILITIES = SMOOTHING._replace(shortcuts=(SMOOTHING._replace(route=FLOORED),))
+LIKELIHOOD = FORWARD._replace(shortcuts=(FORWARD._replace(route=SCALED), *PROBABILITIES.shortcuts))
 
 
 def block_edges(length: int, n_slots: int, step_bytes: int) -> list[int]:
@@ -91,20 +107,25 @@ def sweep(
     `visit` runs the recursion on a block. It may be called for one block more than once, and the
     last call stands. With `merge`, neighbouring values of `value_bytes` may come back merged.
     """
+    stop_if_abandoned()
     if not feed.length:
         return []
-    n_states = recursion.n_states
+    n_states, rim = recursion.n_states, getattr(feed, "rim", None)
+    for shortcut in task.shortcuts if recursion.may_underflow and not rim else ():
+        with suppress(Doubtful):
+            return sweep(recursion, feed, shortcut, visit, merge=merge, value_bytes=value_bytes)
     edges = block_edges(
         feed.length, recursion.n_slots, feed.step_bytes + task.tape_bytes * n_states
     )
-    if (rim := getattr(feed, "rim", None)) or len(edges) > 2:
+    if rim or len(edges) > 2:
         seams = Seams(recursion, feed, task, edges, allow_impossible, rim)
         values = Sweep(seams, visit, merge, value_bytes).run()
         if rim:
             rim.next_enter = seams.outcome(-1).next_enter
             rim.previous_leave = seams.outcome(0).previous_leave
         return values
-    outcome, value = visit(Block(0, edges[1], feed.source(0, edges[1]), feed.stops, None, None))
+    source = feed.source(0, feed.length)
+    outcome, value = visit(Block(0, feed.length, source, feed.stops, None, None, task.route))
     if outcome.impossible_at >= 0 and not allow_impossible:
         feed.refuse(outcome.impossible_at)
     return [value]
@@ -249,7 +270,7 @@ class Seams:
         if start == (stops[first - 1] if first else 0):
             enter = None if start else self._enters[0]
         source = self.feed.source(start, stop)
-        return Block(start, stop, source, stops[first:last] - start, enter, leave)
+        return Block(start, stop, source, stops[first:last] - start, enter, leave, self.task.route)
 
 
 class Sweep(Generic[Value]):
@@ -283,6 +304,7 @@ class Sweep(Generic[Value]):
         return range(first, min(first + self._group_size, self._seams.n_blocks))
 
     def _run_block(self, index: int) -> Value:
+        stop_if_abandoned()
         self._seams.outcomes[index], value = self._visit(self._seams.block(index))
         return value
 

@@ -8,9 +8,15 @@ from hmmseg._backend.pattern import Pattern
 from hmmseg._types import Array, Floats, Ints, States
 
 MAX_STATES = 65536
+MAX_COLUMNS = 1 << 20  # times the components of a mixture
 SCORE_GRID = 2.0**-36  # max-plus scores are multiples of this, so that their sums are exact
 TIE = 1e-9  # scores this close count as equal in nodes and barriers
-SCORES, TABLE, GAUSSIAN = range(3)
+SCORES, TABLE, GAUSSIAN, MIXTURE, LINEAR = range(5)
+EXACT, SCALED, FLOORED = range(3)  # routes
+
+
+class Doubtful(Exception):
+    """A route that is not exact cannot vouch for a block."""
 
 
 class Indexed(NamedTuple):
@@ -23,13 +29,15 @@ class Indexed(NamedTuple):
 class Source(NamedTuple):
     """Where the log densities of a block come from.
 
-    ========  ================================  ==========================
+    ========  ================================  ===========================================
     kind      data                              parameters
-    ========  ================================  ==========================
+    ========  ================================  ===========================================
     SCORES    float64 (n, K)                    None
-    TABLE     uint8 or int64 (n,), row numbers  see `table_of`
+    TABLE     uint8, int32 or int64 (n,), rows   see `table_of`
     GAUSSIAN  float64 (n, d)                    (K, d, 3): mean, slope, peak
-    ========  ================================  ==========================
+    MIXTURE   float64 (n, d), without gaps      (K, M, d, 3), or (K, M, d, d + 2) if correlated
+    LINEAR    float64 (n, d), column by column  (K, d): a coefficient for each term
+    ========  ================================  ===========================================
     """
 
     kind: int
@@ -49,6 +57,7 @@ class Block(NamedTuple):
     stops: Ints  # where sequences end, counted from `start`
     enter: Floats | None  # None if a sequence starts here
     leave: Floats | None  # None if nothing is known of what follows
+    route: int = EXACT
 
 
 class Outcome(NamedTuple):
@@ -63,7 +72,7 @@ class Counts(NamedTuple):
 
     starts: Floats
     moves: Floats  # by slot
-    emissions: Floats | None  # TABLE: (rows, K). GAUSSIAN: (K, d, 3) weight, mean, squares.
+    emissions: Floats | None  # TABLE: (rows, K). Otherwise shaped like the parameters.
 
 
 class Gains(NamedTuple):
@@ -106,6 +115,10 @@ class Recursion(Protocol):
     def n_states(self) -> int: ...
     @property
     def n_slots(self) -> int: ...
+    @property
+    def may_underflow(self) -> bool:
+        """Whether a route that is not exact may be much quicker."""
+
     def forward(self, block: Block) -> Outcome: ...
     def forward_backward(self, block: Block) -> Outcome: ...
 
@@ -134,9 +147,6 @@ class MaxPlus(Recursion, Protocol):
         best_scores: Floats | None = None,
         n_best: int = ...,
     ) -> Outcome: ...
-    def handle(self, source: Source, sums: SumProduct | None) -> Any:
-        """Return the model for compiled callers, or None from the fallback."""
-
     def settle(self, best_scores: Floats, n_survivors: Array, following: int) -> States: ...
     def find_nodes(self, best_scores: Floats, max_order: int, is_end: bool) -> FoundNodes: ...
 
@@ -158,6 +168,9 @@ class MaxPlus(Recursion, Protocol):
 class Backend(Protocol):
     def sum_product(self, log_start: Floats, pattern: Pattern, moves: Floats) -> SumProduct: ...
     def max_plus(self, start_scores: Floats, pattern: Pattern, move_scores: Floats) -> MaxPlus: ...
+    def handle(self, best: MaxPlus | None, sums: SumProduct | None, source: Source) -> Any:
+        """Return a model that takes whole sequences in one call, or None from the fallback."""
+
     def draw(self, cumulative: Floats, rows: States, uniforms: Floats) -> States: ...
     def tally(
         self,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hmmseg._backend.protocol import GAUSSIAN, SCORES, TABLE, Indexed, Source, table_of
+from hmmseg._backend.protocol import SCORES, TABLE, Indexed, Source, table_of
 from hmmseg._types import Array, Floats
 
 
@@ -19,7 +19,7 @@ def repeated(source: Source, state_of: Array) -> Source:
     if source.kind == SCORES:
         return source._replace(data=source.data.take(state_of, axis=1))
     assert source.parameters is not None
-    if source.kind == GAUSSIAN:
+    if source.kind != TABLE:
         return source._replace(parameters=source.parameters[state_of])
     return source._replace(parameters=table_of(source.parameters[:-1, state_of]))
 

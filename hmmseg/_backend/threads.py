@@ -2,7 +2,8 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextvars import Context, copy_context
+from contextlib import suppress
+from contextvars import Context, ContextVar, copy_context
 from typing import Any, TypeVar
 
 from hmmseg._backend.config import config, current_executor, portable_settings, thread_count
@@ -10,6 +11,18 @@ from hmmseg._extras import require_package
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_failures: ContextVar[Sequence[BaseException]] = ContextVar("hmmseg failures", default=())
+
+
+class _Abandoned(BaseException):
+    pass
+
+
+def stop_if_abandoned() -> None:
+    """End this thread's work if an error or an interrupt has ended another's in the same call."""
+    if _failures.get():
+        raise _Abandoned
 
 
 def map_in_threads(
@@ -22,20 +35,29 @@ def map_in_threads(
     from concurrent.futures import ThreadPoolExecutor
 
     waiting, results = deque(range(len(items))), {}
+    failures: list[BaseException] = []
 
     def work() -> None:
+        _failures.set(failures)
         try:
-            while (index := _next_of(waiting)) is not None:
+            while not failures and (index := _next_of(waiting)) is not None:
                 results[index] = function(items[index])
-        finally:
-            waiting.clear()  # after an error or an interrupt, the others stop too
+        except BaseException as failure:
+            failures.append(failure)
 
     # A pool that outlived the call would hang in a forked child.
     with config(threads=1), ThreadPoolExecutor(n_threads - 1, "hmmseg") as pool:
-        helpers = [pool.submit(copy_context().run, work) for _ in range(n_threads - 1)]
-        work()
-        for helper in helpers:
-            helper.result()
+        try:
+            with suppress(RuntimeError):  # if no more threads can start, those that did will do
+                for _ in range(n_threads - 1):
+                    pool.submit(copy_context().run, work)
+            copy_context().run(work)
+            pool.shutdown()
+        except BaseException as interrupt:
+            failures.append(interrupt)
+    if failures:
+        # An interrupt counts before an error, which a caller might catch and go on from.
+        raise min(failures, key=lambda failure: isinstance(failure, Exception | _Abandoned))
     return [results[index] for index in range(len(items))]
 
 

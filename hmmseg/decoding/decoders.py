@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmmseg._backend.driver import BEST_PATH, SMOOTHING, Feed, sweep
+from hmmseg._backend.driver import BEST_PATH, PROBABILITIES, Feed, sweep
 from hmmseg._backend.protocol import Block, Outcome
 from hmmseg._checks import as_non_negative, as_numbers, as_parameters, require
 from hmmseg._frozen import Frozen
@@ -210,7 +210,7 @@ def _find_modes(request: Request, path: States) -> None:
     def visit(block: Block) -> tuple[Outcome, None]:
         return chain.forward_backward(block, modes=path[block.start : block.stop]), None
 
-    sweep(chain, request.evidence, SMOOTHING, visit)
+    sweep(chain, request.evidence, PROBABILITIES, visit)
 
 
 def as_loss(loss: ArrayLike | None, size: int | None = None) -> Floats | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hmmseg._backend.driver import SMOOTHING, sweep
+from hmmseg._backend.driver import PROBABILITIES, sweep
 from hmmseg._backend.protocol import Block, Outcome
 from hmmseg._types import Array, Floats, Ints, States
 from hmmseg.decoding.decode import Labels, decode
@@ -98,6 +98,6 @@ def _posterior_sums(evidence: Evidence, path: States, labels: Array | None, star
         sums[first:last] = parts[1:]
         return outcome, (first - 1, parts[0])
 
-    for index, part in sweep(chain, evidence, SMOOTHING, visit):
+    for index, part in sweep(chain, evidence, PROBABILITIES, visit):
         sums[index] += part
     return sums

@@ -95,6 +95,11 @@ class Emissions(Frozen):
         """Return sufficient statistics, given each observation's (n, K) weight in each state."""
         return np.empty(0)
 
+    def summed_statistics(self, source: Source, sums: Floats) -> Any:
+        """Return `statistics`, from what a kernel has summed over one of the family's sources."""
+        assert source.row_values is not None
+        return self.statistics(source.row_values, sums[:-1])
+
     def merge(self, first: Any, second: Any) -> Any:
         """Return the statistics of two blocks together."""
         return first + second

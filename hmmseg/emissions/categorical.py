@@ -18,7 +18,7 @@ from hmmseg.emissions.base import (
     conform_shape,
     first_fault,
 )
-from hmmseg.emissions.tables import Table, is_count, rows_of_floats, values_then_missing
+from hmmseg.emissions.tables import ROW_TYPES, Table, is_count, rows_of_floats, values_then_missing
 from hmmseg.parameters import Kind, Rules, Values
 from hmmseg.sequences import TEXT_KINDS, Sequences
 
@@ -107,7 +107,7 @@ class Categorical(Startable):
         return self._gapped_table.source(rows_of_floats(self.numbers(x), self.n_symbols))
 
     def direct_source(self, x: Array) -> Source | None:
-        return self.source(x) if x.dtype in (np.int64, np.uint8, "S1") else None
+        return self.source(x) if x.dtype in (*ROW_TYPES, "S1") else None
 
     def find_fault(self, x: Array) -> Fault | None:
         codes = self.numbers(x)

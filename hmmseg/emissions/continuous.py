@@ -15,6 +15,7 @@ from hmmseg.parameters import Kind, Rules, Values, wrapped
 from hmmseg.sequences import Sequences
 
 _SHARPEST = 1e10  # a shape or a concentration; the sums that set a larger one have too few digits
+_SHARPEST_LINEAR = 300  # past this, the terms of a log density cancel too many digits
 _NEWTON_STEPS = 5
 
 
@@ -61,6 +62,13 @@ class Gamma(Family):
 
     def terms(self, x: Floats, **parameters: Floats) -> Sequence[Array]:
         return [x == 0, x > 0, x, np.log(np.where(x > 0, x, 1))]
+
+    def coefficients(self) -> Sequence[Floats | float] | None:
+        if self.shapes.max() > _SHARPEST_LINEAR or self.means.min() < 1e-100:
+            return None
+        peaks = self.log_density(self.means, **self.arguments())
+        constants = peaks + self.shapes - (self.shapes - 1) * np.log(self.means)
+        return [0, log(self.zero_probs), constants, -self.shapes / self.means, self.shapes - 1]
 
     def update(self, pool: Pool, weights: Floats, sums: Floats) -> Values:
         zeros, positives, amounts, logs = sums
@@ -142,6 +150,12 @@ class VonMises(Family):
 
     def terms(self, x: Floats, **parameters: Floats) -> Sequence[Floats]:
         return [np.cos(x), np.sin(x)]
+
+    def coefficients(self) -> Sequence[Floats | float] | None:
+        if (sharpness := self.concentrations).max() > _SHARPEST_LINEAR:
+            return None
+        constants = self.log_density(self.means, **self.arguments()) - sharpness
+        return [constants, sharpness * np.cos(self.means), sharpness * np.sin(self.means)]
 
     def update(self, pool: Pool, weights: Floats, sums: Floats) -> Values:
         cosines, sines = sums * np.maximum(self.concentrations, 1e-100)

@@ -15,6 +15,7 @@ from hmmseg.emissions.base import as_floats
 from hmmseg.emissions.family import Family, Pool, newton_step
 from hmmseg.emissions.tables import (
     COUNT_LIMIT,
+    ROW_TYPES,
     TABLE_SIZE,
     Table,
     is_count,
@@ -48,7 +49,7 @@ class _Counts(Family):
         return self._tables[n_counts].source(rows)
 
     def direct_source(self, x: Array) -> Source | None:
-        if x.dtype not in (np.int64, np.uint8):
+        if x.dtype not in ROW_TYPES:
             return None
         means = vars(self)[self._mean_name]
         counts = np.arange(min(2 * means.max() + 30, TABLE_SIZE // self.n_states + 1), dtype=float)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from hmmseg._backend.fallback import normal
 from hmmseg._checks import read_only, require
 from hmmseg._probabilities import EMPTY_WEIGHT
 from hmmseg._types import Array, Floats
@@ -37,24 +38,18 @@ def variances_of(covariances: Floats) -> Floats:
     return np.diagonal(covariances, axis1=1, axis2=2)
 
 
-def whitening(covariances: Floats) -> tuple[Floats, Floats]:
-    """Return W and c such that a log density is c - |W @ (x - mean)|^2."""
-    factors = np.asarray(np.linalg.cholesky(2 * covariances), np.float64)
-    peaks = -np.log(np.sqrt(np.pi) * variances_of(factors)).sum(axis=1)
-    return np.asarray(np.linalg.inv(factors), np.float64), peaks
+def whitening(means: Floats, covariances: Floats) -> Floats:
+    """Return (K, d, d + 2): means, W and c, for the log density sum(c) - |W @ (x - mean)|^2."""
+    factors = np.asarray(np.linalg.cholesky(covariances), np.float64) * np.sqrt(2)
+    peaks = -np.log(np.sqrt(np.pi) * variances_of(factors))
+    return np.concatenate([means[..., None], np.tril(np.linalg.inv(factors)), peaks[..., None]], 2)
 
 
-def log_densities(
-    x: Floats, means: Floats, covariances: Floats, whitened: tuple[Floats, Floats]
-) -> Floats:
-    scores = np.zeros((len(means), len(x)))
+def log_densities(x: Floats, covariances: Floats, whitened: Floats) -> Floats:
+    scores, means = np.zeros((len(covariances), len(x))), whitened[..., 0]
     for rows, seen in _patterns(x):
-        matrices, peaks = whitened if seen.all() else whitening(covariances[:, seen][:, :, seen])
-        columns = x[rows].T[seen]
-        with np.errstate(over="ignore", invalid="ignore"):
-            for state, mean in enumerate(means[:, seen]):
-                z = matrices[state] @ (columns - mean[:, None])
-                scores[state, rows] = peaks[state] - np.einsum("dn,dn->n", z, z)
+        own = whitened if seen.all() else whitening(means[:, seen], covariances[:, seen][..., seen])
+        scores[:, rows] = normal.scores(x[rows][:, seen], own)
         # Far enough out, states score alike though their means differ. That is refused.
         if not scores[0, rows].min() > _FAR and np.ptp(means[:, seen], axis=0).any():
             second, best = np.sort(scores[:, rows], axis=0)[-2:]
@@ -75,9 +70,9 @@ def moments(x: Floats, weights: Floats, means: Floats, covariances: Floats) -> F
     filled = np.where(is_blank[:, None], 0, x).T.copy()
     for state, (mean, matrix) in enumerate(zip(means, covariances, strict=True)):
         shares = np.where(is_blank, 0, weights[:, state])
-        total, products = shares.sum(), result[state, :, 2:]
-        if total < EMPTY_WEIGHT**2:
+        if shares.sum() < EMPTY_WEIGHT**2:
             continue
+        products = result[state, :, 2:]
         for rows, seen in gapped:
             across = matrix[np.ix_(seen, ~seen)]
             slopes = np.linalg.solve(matrix[np.ix_(seen, seen)], across)
@@ -85,9 +80,7 @@ def moments(x: Floats, weights: Floats, means: Floats, covariances: Floats) -> F
             filled[np.flatnonzero(~seen)[:, None], rows] = expected.T
             unexplained = matrix[np.ix_(~seen, ~seen)] - across.T @ slopes
             products[np.ix_(~seen, ~seen)] += shares[rows].sum() * unexplained
-        result[state, :, 0], result[state, :, 1] = total, filled @ shares / total
-        deviations = filled - result[state, :, 1, None]
-        products += (deviations * shares) @ deviations.T
+        result[state] += normal.moments(filled, shares)
     return result
 
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmmseg._backend.protocol import SCORES, Source
+from hmmseg._backend.protocol import LINEAR, SCORES, Source
 from hmmseg._checks import as_parameters, read_only, require
 from hmmseg._types import Array, Floats, States
 from hmmseg.emissions.base import LARGEST_SCORE, Fault, Startable, as_floats, first_fault
@@ -75,6 +75,8 @@ class Family(Startable):
     def __init_subclass__(cls) -> None:
         if "family" not in vars(cls):
             cls.family = cls.__name__.lower()
+        if vars(cls).keys() & {"log_density", "terms"} and "coefficients" not in vars(cls):
+            cls.coefficients = Family.coefficients  # type: ignore[method-assign]
 
     @abstractmethod
     def log_density(self, x: Floats, *args: Any, **parameters: Any) -> Floats:
@@ -96,6 +98,10 @@ class Family(Startable):
         """Mark the values that may be observed."""
         return np.isfinite(x)
 
+    def coefficients(self) -> Sequence[Floats | float] | None:
+        """For speed, return a constant and a factor for each term, if they give the log density."""
+        return None
+
     def arguments(self) -> dict[str, Any]:
         return {name: vars(self)[name] for name in self.kinds}
 
@@ -104,7 +110,17 @@ class Family(Startable):
         return len(vars(self)[next(iter(self.kinds))])
 
     def source(self, x: Array) -> Source:
-        return Source(SCORES, self._scores(as_floats(x)))
+        values = as_floats(x)
+        if self._coefficients is None:
+            return Source(SCORES, self._scores(values))
+        is_valid = self.accepts(values)
+        terms = np.empty((self._coefficients.shape[1], len(values)))
+        if (valid := values if is_valid.all() else values[is_valid]) is not values:
+            terms[:] = np.where(np.isnan(values), 0, np.nan)
+        at: Any = slice(None) if valid is values else is_valid
+        for row, term in zip(terms, [np.ones(1), *self.terms(valid, **self._grid)], strict=True):
+            row[at] = term
+        return Source(LINEAR, terms.T, self._coefficients)
 
     def find_fault(self, x: Array) -> Fault | None:
         values = as_floats(x)
@@ -133,6 +149,9 @@ class Family(Startable):
             total = total + np.array([shares.sum(axis=1), *sums])
         return np.asarray(total)
 
+    def summed_statistics(self, source: Source, sums: Floats) -> Any:
+        return sums.T if source.kind == LINEAR else super().summed_statistics(source, sums)
+
     def estimate(self, statistics: Floats, rules: Rules) -> Values:
         old = self.arguments()
         with np.errstate(all="ignore"):
@@ -151,6 +170,14 @@ class Family(Startable):
     @cached_property
     def _grid(self) -> Values:
         return {name: row[:, None] for name, row in self.arguments().items()}
+
+    @cached_property
+    def _coefficients(self) -> Floats | None:
+        with np.errstate(all="ignore"):
+            if (columns := self.coefficients()) is None:
+                return None
+        matrix = np.column_stack(np.broadcast_arrays(*columns))
+        return matrix if (np.abs(matrix[matrix != -np.inf]) < 1e100).all() else None
 
     def _chunks(self, length: int) -> list[slice]:
         step = max(_CHUNK_SIZE // self.n_states, 256)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmseg._backend.fallback.source import scores_of, statistics_of
-from hmmseg._backend.protocol import GAUSSIAN, SCORES, Source
+from hmmseg._backend.protocol import GAUSSIAN, MIXTURE, SCORES, Source
 from hmmseg._checks import as_parameters, read_only, require
 from hmmseg._probabilities import EMPTY_WEIGHT
 from hmmseg._types import Array, Floats, States
@@ -18,6 +18,7 @@ from hmmseg.resolution import Resolution
 from hmmseg.sequences import Sequences
 
 _MOST_COLUMNS = 1 << 16
+_MOST_IN_KERNEL = 64  # correlated columns; with more, a matrix product is as quick
 
 
 class Gaussian(Startable):
@@ -93,12 +94,18 @@ class Gaussian(Startable):
         return self.means.shape[1] if self.means.ndim == 2 else None
 
     def source(self, x: Array) -> Source:
+        rows = as_rows(as_floats(x))
         if not self._is_full:
-            return Source(GAUSSIAN, as_rows(as_floats(x)), self._coefficients)
-        rows, means = as_rows(as_floats(x)), as_rows(self.means)
-        return Source(
-            SCORES, covariance.log_densities(rows, means, self.covariances, self._whitened)
-        )
+            return Source(GAUSSIAN, rows, self._coefficients)
+        if self.suits_mixture_kernel(rows):
+            return Source(MIXTURE, rows, self._coefficients[:, None])
+        return Source(SCORES, covariance.log_densities(rows, self.covariances, self._coefficients))
+
+    def suits_mixture_kernel(self, rows: Floats) -> bool:
+        """Tell whether nothing is missing, or so far out that states might score alike."""
+        if self._is_full and rows.shape[1] > _MOST_IN_KERNEL:
+            return False
+        return bool(-self._reach < rows.min(initial=0) and rows.max(initial=0) < self._reach)
 
     def direct_source(self, x: Array) -> Source | None:
         return self.source(x) if x.dtype == np.float64 and not self._is_full else None
@@ -153,6 +160,9 @@ class Gaussian(Startable):
             return statistics_of(self.source(x), weights)
         rows = as_rows(as_floats(x))
         return covariance.moments(rows, weights, as_rows(self.means), self.covariances)
+
+    def summed_statistics(self, source: Source, sums: Floats) -> Floats:
+        return sums.reshape(self._coefficients.shape)
 
     def merge(self, first: Floats, second: Floats) -> Floats:
         weights = first[..., 0] + second[..., 0]
@@ -254,6 +264,8 @@ class Gaussian(Startable):
 
     @cached_property
     def _coefficients(self) -> Floats:
+        if self._is_full:
+            return covariance.whitening(as_rows(self.means), self.covariances)
         variances = as_rows(self.variances)
         coefficients = np.empty((*variances.shape, 3))
         coefficients[..., 0] = as_rows(self.means)
@@ -262,8 +274,9 @@ class Gaussian(Startable):
         return coefficients
 
     @cached_property
-    def _whitened(self) -> tuple[Floats, Floats]:
-        return covariance.whitening(self.covariances)
+    def _reach(self) -> float:
+        steepest = float(np.abs(self._coefficients[..., 1:-1]).max()) * (self.n_columns or 1)
+        return min(1e12 / steepest, 1e150) - float(np.abs(self.means).max())
 
 
 def _require_shape(values: Floats, name: str, shape: tuple[int, ...], means: Floats) -> None:

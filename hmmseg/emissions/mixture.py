@@ -1,17 +1,19 @@
 """Mixtures of normal distributions."""
 
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmseg._backend.config import current_backend
+from hmmseg._backend.fallback import normal
 from hmmseg._backend.fallback.source import scores_of
-from hmmseg._backend.protocol import SCORES, Source, finite, log
+from hmmseg._backend.protocol import MAX_COLUMNS, MIXTURE, SCORES, Source, log
 from hmmseg._checks import as_count, as_parameters, as_probabilities
 from hmmseg._probabilities import cumulative_rows, toward_uniform
 from hmmseg._types import Array, Floats, Ints, States
-from hmmseg.emissions.base import Fault, Startable, as_rows
+from hmmseg.emissions.base import Fault, Startable, as_floats, as_rows
 from hmmseg.emissions.gaussian import Gaussian
 from hmmseg.parameters import Parameter, Rules, Values
 from hmmseg.sequences import Sequences
@@ -86,8 +88,10 @@ class GaussianMixture(Startable):
         return self._components.n_columns
 
     def source(self, x: Array) -> Source:
-        shares, peaks = self._shares(x)
-        return Source(SCORES, np.add(log(sum(shares[1:], shares[0])), peaks, order="C"))
+        rows = as_rows(as_floats(x))
+        if self.means[0].size <= MAX_COLUMNS and self._components.suits_mixture_kernel(rows):
+            return Source(MIXTURE, rows, self._coefficients)
+        return Source(SCORES, np.ascontiguousarray(normal.mixed_scores(self._joint(x)).T))
 
     def find_fault(self, x: Array) -> Fault | None:
         return self._components.find_fault(x)
@@ -120,11 +124,12 @@ class GaussianMixture(Startable):
         return cls(np.full((n_states, size), 1 / size), **arrays)
 
     def statistics(self, x: Array, weights: Floats) -> tuple[Floats, Floats]:
-        shares, _ = self._shares(x)
-        totals = np.maximum(sum(shares[1:], shares[0]), 1e-300)
-        shares *= weights * ~self.is_missing(x)[:, None] / totals
-        by_component = shares.transpose(1, 2, 0).reshape(len(x), -1)
-        return np.einsum("mnk->km", shares), self._components.statistics(x, by_component)
+        shares = normal.component_weights(self._joint(x), weights.T * ~self.is_missing(x))
+        counts = shares.sum(axis=1).reshape(self.weights.shape)
+        return counts, self._components.statistics(x, shares.T)
+
+    def summed_statistics(self, source: Source, sums: Floats) -> tuple[Floats, Floats]:
+        return sums[:, :, 0, 0], self._components.summed_statistics(source, sums)
 
     def merge(self, first: Any, second: Any) -> tuple[Floats, Floats]:
         return first[0] + second[0], self._components.merge(first[1], second[1])
@@ -158,9 +163,13 @@ class GaussianMixture(Startable):
     def _by_state(self, **arrays: Floats) -> Values:
         return {name: a.reshape(*self.weights.shape, *a.shape[1:]) for name, a in arrays.items()}
 
-    def _shares(self, x: Array) -> tuple[Floats, Floats]:
-        """Return (M, n, K) weighted densities over their largest, and the log of that."""
-        scores = scores_of(self._components.source(x)).reshape(len(x), *self.weights.shape)
-        scores = np.add(scores.transpose(2, 0, 1), log(self.weights).T[:, None], order="C")
-        peaks = finite(scores.max(axis=0))
-        return np.exp(scores - peaks), peaks
+    def _joint(self, x: Array) -> Floats:
+        """Return the (K, M, n) log densities of the weighted components."""
+        scores = scores_of(self._components.source(x)).T.reshape(*self.weights.shape, len(x))
+        return np.asarray(scores + log(self.weights)[..., None])
+
+    @cached_property
+    def _coefficients(self) -> Floats:
+        weighted = self._components._coefficients.copy()
+        weighted[:, 0, -1] += log(self.weights).ravel()
+        return weighted.reshape(*self.weights.shape, *weighted.shape[1:])

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from hmmseg._backend.fallback.source import scores_of
-from hmmseg._backend.protocol import SCORES, Source
+from hmmseg._backend.protocol import LINEAR, SCORES, Source
 from hmmseg._types import Array, Floats, Ints, States
 from hmmseg.emissions.base import Emissions, Fault, Startable, as_rows, startable
 from hmmseg.parameters import Parameter, Rules, Values
@@ -68,7 +68,12 @@ class Product(Startable):
         return int(self._columns[-1].stop)
 
     def source(self, x: Array) -> Source:
-        first, *rest = (scores_of(part.source(own)) for part, own in self._split(x))
+        sources = [part.source(own) for part, own in self._split(x)]
+        if all(source.kind == LINEAR for source in sources):
+            terms = np.concatenate([source.data.T for source in sources])
+            factors = [np.asarray(source.parameters) for source in sources]
+            return Source(LINEAR, terms.T, np.hstack(factors))
+        first, *rest = map(scores_of, sources)
         return Source(SCORES, np.ascontiguousarray(sum(rest, first)))
 
     def find_fault(self, x: Array) -> Fault | None:
@@ -129,6 +134,13 @@ class Product(Startable):
 
     def statistics(self, x: Array, weights: Floats) -> list[Any]:
         return [part.statistics(own, weights) for part, own in self._split(x)]
+
+    def summed_statistics(self, source: Source, sums: Floats) -> list[Any]:
+        blank = self._split(np.full((1, self.n_columns), np.nan))
+        sources = [part.source(own) for part, own in blank]
+        shares = np.split(sums, np.cumsum([own.data.shape[1] for own in sources[:-1]]), axis=1)
+        each = zip(self.parts, sources, shares, strict=True)
+        return [part.summed_statistics(own, share) for part, own, share in each]
 
     def merge(self, first: Any, second: Any) -> list[Any]:
         return [part.merge(*two) for part, *two in zip(self.parts, first, second, strict=True)]

@@ -45,6 +45,9 @@ class Repeated(Emissions):
     def sample(self, states: States, rng: np.random.Generator) -> Array:
         return self.emissions.sample(self.state_of[states].astype(np.int32), rng)
 
+    def summed_statistics(self, source: Source, sums: Floats) -> Floats:
+        return np.empty(0)
+
     def moments(self) -> tuple[Floats, Floats] | None:
         own = self.emissions.moments()
         return own and (own[0][self.state_of], own[1][self.state_of])

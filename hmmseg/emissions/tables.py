@@ -7,6 +7,7 @@ from hmmseg._types import Array, Floats
 
 COUNT_LIMIT = 2.0**53  # from here on, float64 skips whole numbers
 TABLE_SIZE = 1 << 16  # the most log densities in a table
+ROW_TYPES = (np.int64, np.int32, np.uint8)  # those that kernels read as they are
 
 
 class Table:
@@ -19,7 +20,7 @@ class Table:
         if rows.dtype.itemsize == 1 and rows.dtype.kind != "i":
             rows = np.ascontiguousarray(rows).view(np.uint8)
         else:
-            rows = np.ascontiguousarray(rows, np.int64)
+            rows = np.ascontiguousarray(rows, np.int32 if rows.dtype == np.int32 else np.int64)
         return Source(
             TABLE, rows if rows.flags.aligned else rows.copy(), self._parameters, self._values
         )

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmmseg._backend.protocol import SCORES, Source, log
+from hmmseg._backend.protocol import LINEAR, MAX_COLUMNS, SCORES, Source, log
 from hmmseg._checks import as_count, as_parameters, as_probabilities, require
 from hmmseg._probabilities import toward_uniform
 from hmmseg._types import Array, Floats, Ints, States
@@ -130,6 +130,7 @@ class Multinomial(Startable):
             n_trials=None if n_trials is None else as_count(n_trials, "n_trials", 0, 2**53),
             can_sample=n_trials is not None,
         )
+        as_count(self.n_columns, "the number of columns of probs", 1, MAX_COLUMNS - 1)
 
     def arguments(self) -> dict[str, Any]:
         return {"probs": self.probs} | ({"n_trials": self.n_trials} if self.can_sample else {})
@@ -146,19 +147,16 @@ class Multinomial(Startable):
         from scipy.special import gammaln
 
         counts, is_faulty = self._counts(x)
-        logs = np.log(np.where(self.probs > 0, self.probs, 1))
-        scores = np.einsum("nm,km->nk", counts, logs, order="C")
-        totals = np.einsum("nm->n", counts)
+        terms = np.empty((self.n_columns + 1, len(x)))
+        terms[:-1] = counts.T
+        totals = terms[:-1].sum(axis=0)
         if (most := totals.max()) < counts.size:
             factorials = gammaln(np.arange(1, most + 2))
-            orders = factorials[totals.astype(np.intp)], factorials[counts.astype(np.intp)]
+            orders = factorials[totals.astype(np.intp)], factorials[terms[:-1].astype(np.intp)]
         else:
-            orders = gammaln(totals + 1), gammaln(counts + 1)
-        scores += (orders[0] - np.einsum("nm->n", orders[1]))[:, None]
-        if not self.probs.all():
-            scores[counts @ (self.probs.T == 0) > 0] = -np.inf
-        scores[is_faulty] = -np.inf
-        return Source(SCORES, scores)
+            orders = gammaln(totals + 1), gammaln(terms[:-1] + 1)
+        terms[-1] = np.where(is_faulty, np.nan, orders[0] - orders[1].sum(axis=0))
+        return Source(LINEAR, terms.T, np.column_stack([log(self.probs), np.ones(self.n_states)]))
 
     def find_fault(self, x: Array) -> Fault | None:
         mend = "; give whole numbers, 0 or more, or a whole row of NaN if it is missing"
@@ -201,6 +199,9 @@ class Multinomial(Startable):
 
     def statistics(self, x: Array, weights: Floats) -> Floats:
         return weights.T @ self._counts(x)[0]
+
+    def summed_statistics(self, source: Source, sums: Floats) -> Floats:
+        return sums[:, :-1]
 
     def estimate(self, statistics: Floats, rules: Rules) -> Values:
         return {"probs": rules.shares("probs", self.parameters()["probs"], statistics)}

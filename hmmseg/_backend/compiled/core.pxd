@@ -12,6 +12,8 @@ cdef extern from "hmmseg.h" nogil:
         HMMSEG_MAX_COLUMNS
         HMMSEG_MAX_BLOCK
         HMMSEG_POSSIBLE
+        HMMSEG_DOUBTFUL
+        HMMSEG_STOPPED
 
     ctypedef struct hmmseg_pattern:
         size_t n_states
@@ -30,6 +32,7 @@ cdef extern from "hmmseg.h" nogil:
     const hmmseg_chain *hmmseg_chain_init(void *memory, const hmmseg_pattern *pattern,
                                           hmmseg_semiring semiring, const double *log_start,
                                           const double *moves)
+    int hmmseg_chain_may_underflow(const hmmseg_chain *chain)
 
     ctypedef struct hmmseg_varying:
         const double *values
@@ -39,6 +42,8 @@ cdef extern from "hmmseg.h" nogil:
         HMMSEG_SCORES
         HMMSEG_TABLE
         HMMSEG_GAUSSIAN
+        HMMSEG_MIXTURE
+        HMMSEG_LINEAR
 
     ctypedef struct hmmseg_source:
         hmmseg_source_kind kind
@@ -46,8 +51,15 @@ cdef extern from "hmmseg.h" nogil:
         size_t symbol_bytes
         size_t width
         const double *parameters
+        size_t n_components
+        size_t n_slopes
         const int32_t *pins
         const double *pin_scores
+
+    size_t hmmseg_statistics_size(const hmmseg_source *source)
+
+    ctypedef enum hmmseg_route:
+        HMMSEG_EXACT
 
     ctypedef struct hmmseg_block:
         size_t length
@@ -57,6 +69,9 @@ cdef extern from "hmmseg.h" nogil:
         size_t n_stops
         const double *enter
         const double *leave
+        hmmseg_route route
+        int (*should_stop)(void *context) noexcept nogil
+        void *context
 
     ctypedef struct hmmseg_path:
         void *states

@@ -11,6 +11,7 @@ from cpython.buffer cimport (
     PyBuffer_Release,
     PyObject_GetBuffer,
 )
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t, uintptr_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset, strchr
@@ -20,7 +21,8 @@ from hmmseg.api cimport hmmseg_model
 
 import numpy as np
 
-from hmmseg._backend.protocol import FoundNodes, Outcome
+from hmmseg._backend.protocol import Doubtful, FoundNodes, Outcome
+from hmmseg._backend.threads import stop_if_abandoned
 
 cdef object empty = np.empty, INT32 = np.dtype(np.int32)
 cdef object NO_LIKELIHOODS = np.empty(0)
@@ -38,6 +40,7 @@ cdef class Chain:
     cdef const hmmseg_chain *chain
     cdef void *memory
     cdef readonly size_t n_states, n_slots
+    cdef readonly bint may_underflow
 
     def __cinit__(self, Kernels owner not None, log_start not None, pattern, moves not None):
         cdef hmmseg_semiring semiring = (
@@ -53,6 +56,7 @@ cdef class Chain:
         if self.memory == NULL:
             raise MemoryError(f"cannot lay out a chain of {self.n_states} states")
         self.chain = hmmseg_chain_init(self.memory, &layout, semiring, start, matrix)
+        self.may_underflow = hmmseg_chain_may_underflow(self.chain)
 
     def __dealloc__(self):
         free(self.memory)
@@ -112,6 +116,7 @@ cdef class SumProduct(Chain):
         cdef void *work = loan.work(self.kernels.work_bytes(task, self.chain, span))
         with nogil:
             impossible_at = self.kernels.sum_product(self.chain, span, work, &forward, backward)
+        loan.check(impossible_at)
         if impossible_at != HMMSEG_POSSIBLE:
             previous_leave = None
         return Outcome(impossible_at, next_enter, previous_leave, log_likelihoods)
@@ -142,12 +147,10 @@ cdef class MaxPlus(Chain):
         with nogil:
             impossible_at = self.kernels.max_plus(self.chain, &span, work, enter, leave, path,
                                                   best, n_best)
+        loan.check(impossible_at)
         if states is None or impossible_at != HMMSEG_POSSIBLE:
             previous_leave = None
         return Outcome(impossible_at, next_enter, previous_leave, NO_LIKELIHOODS)
-
-    def handle(self, source, SumProduct sums):
-        return Handle(self, sums, source)
 
     def settle(self, best_scores, n_survivors, int32_t following):
         cdef Loan loan = Loan.__new__(Loan)
@@ -163,7 +166,7 @@ cdef class MaxPlus(Chain):
         cdef size_t n_states = self.n_states, capacity = len(n_survivors)
         memset(&span, 0, sizeof(span))
         span.length = len(source[1])
-        if not (first <= stop <= capacity and 1 <= span.length <= min(capacity - stop, 1 << 16)):
+        if not (first <= stop <= capacity and 1 <= span.length <= min(capacity - stop, <size_t>1 << 16)):
             raise ValueError("a chunk must be short and fit its table")
         loan.source(source, span.length, n_states, &span.source)
         cdef double *entering = loan.required(enter, n_states, PyBUF_WRITABLE)
@@ -217,47 +220,7 @@ cdef class MaxPlus(Chain):
                           strong_orders[found])
 
 
-@cython.final
-cdef class Handle:
-    """An hmmseg_model for data laid out like the one observation of `source`."""
-
-    cdef hmmseg_model model
-    cdef object owners
-    cdef size_t row_bytes
-
-    def __cinit__(self, MaxPlus best not None, SumProduct sums, source):
-        cdef Loan loan = Loan.__new__(Loan)
-        cdef hmmseg_source layout
-        cdef const hmmseg_chain *sums_chain = NULL
-        if sums is not None:
-            if sums.n_states != best.n_states:
-                raise ValueError("a model's two chains must have the same states")
-            sums_chain = sums.chain
-        loan.source(source, 1, best.n_states, &layout)
-        self.owners, self.row_bytes = (best, sums, loan), source.data.nbytes
-        self.model = hmmseg_model_of(best.kernels, best.chain, sums_chain, layout)
-
-    @property
-    def address(self):
-        return <uintptr_t>&self.model
-
-    def viterbi(self, x):
-        """Return None unless x is contiguous, aligned and possible."""
-        cdef Loan loan = Loan.__new__(Loan)
-        cdef size_t length = len(x)
-        cdef Py_buffer *view = loan.any_view(x)
-        if (
-            not PyBuffer_IsContiguous(view, b"C")
-            or <size_t>view.len != length * self.row_bytes
-            or <uintptr_t>view.buf % view.itemsize
-        ):
-            return None
-        path = empty(length, INT32)
-        cdef int32_t *states = <int32_t *>loan.any_view(path).buf
-        cdef void *work = loan.work(self.model.work_bytes(&self.model, length))
-        if self.model.viterbi(&self.model, view.buf, length, states, work) != HMMSEG_POSSIBLE:
-            return None
-        return path
+include "handle.pxi"
 
 
 @cython.final
@@ -276,6 +239,9 @@ cdef class Kernels:
 
     def max_plus(self, start_scores, pattern, move_scores):
         return MaxPlus(self, start_scores, pattern, move_scores)
+
+    def handle(self, MaxPlus best, SumProduct sums, source):
+        return Handle(self, best, sums, source)
 
     def draw(self, cumulative, rows, uniforms):
         cdef Loan loan = Loan.__new__(Loan)
@@ -317,6 +283,8 @@ cdef class Kernels:
         cdef double *by_state = loan.required(visits, n_states, PyBUF_WRITABLE)
         cdef double *by_slot = loan.required(moves, n_slots, PyBUF_WRITABLE)
         cdef double *statistics = loan.statistics(sums, n_states, &span.source)
+        if statistics == NULL and span.source.kind in (HMMSEG_TABLE, HMMSEG_GAUSSIAN):
+            raise ValueError("a tally of this source needs room for its statistics")
         cdef double *work = <double *>loan.work(8 * n_states * span.source.width)
         with nogil:
             hmmseg_tally(&layout, &span, states, work, by_state, by_slot, statistics)

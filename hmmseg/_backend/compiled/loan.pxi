@@ -8,6 +8,7 @@ cdef class Loan:
     cdef int n_views
     cdef void *small_work
     cdef size_t n_small_bytes
+    cdef object interruption
 
     def __dealloc__(self):
         free(self.small_work)
@@ -92,7 +93,7 @@ cdef class Loan:
         """Return memory that lasts until the next request for some."""
         if n_bytes <= self.n_small_bytes and self.small_work != NULL:
             return self.small_work
-        if self.small_work == NULL and n_bytes < 1 << 17:
+        if self.small_work == NULL and n_bytes < 1 << 22:
             self.small_work, self.n_small_bytes = malloc(n_bytes + 1), n_bytes
             if self.small_work != NULL:
                 return self.small_work
@@ -117,26 +118,33 @@ cdef class Loan:
         if to.kind == HMMSEG_SCORES:
             to.data = self.view(data, length * n_states, b"d", READ).buf
             return 0
-        to.width = len(parameters) if to.kind == HMMSEG_TABLE else parameters.shape[1]
+        to.width, to.n_components, to.n_slopes = parameters.shape[to.kind != HMMSEG_TABLE], 1, 1
         if to.kind == HMMSEG_TABLE and to.width >= 1:
-            view = self.view(data, length, b"Bql" if sizeof(long) == 8 else b"Bq", READ)
+            view = self.view(data, length, b"Bilq", READ)
             to.data, to.symbol_bytes = view.buf, view.itemsize
-            to.parameters = self.floats(parameters, to.width * (2 * n_states + 1), READ)
-        elif to.kind == HMMSEG_GAUSSIAN and 1 <= to.width <= HMMSEG_MAX_COLUMNS:
-            to.data = self.view(data, length * to.width, b"d", READ).buf
-            to.parameters = self.floats(parameters, n_states * to.width * 3, READ)
-        else:
+            to.parameters = self.required(parameters, to.width * (2 * n_states + 1), READ)
+            return 0
+        if to.kind == HMMSEG_MIXTURE:
+            _, to.n_components, to.width, size = parameters.shape
+            to.n_slopes = size - 2
+        if not (
+            HMMSEG_GAUSSIAN <= to.kind <= HMMSEG_LINEAR
+            and 1 <= to.n_components * to.width <= HMMSEG_MAX_COLUMNS
+            and to.n_slopes in (1, to.width)
+        ):
             raise ValueError(f"a kernel cannot read a source of kind {kind} and width {to.width}")
+        columns = data.T if to.kind == HMMSEG_LINEAR else data
+        to.data = self.view(columns, length * to.width, b"d", READ).buf
+        to.parameters = self.required(parameters, n_states * hmmseg_statistics_size(to), READ)
         return 0
 
     cdef double *statistics(self, array, size_t n_states, hmmseg_source *source) except? NULL:
         if source.kind == HMMSEG_SCORES:
             return NULL
-        cdef size_t size = n_states * source.width * (1 if source.kind == HMMSEG_TABLE else 3)
-        return self.required(array, size, PyBUF_WRITABLE)
+        return self.floats(array, n_states * hmmseg_statistics_size(source), PyBUF_WRITABLE)
 
     cdef int block(self, block, size_t n_states, size_t n_slots, hmmseg_block *to) except -1:
-        start, stop, source, stops, enter, leave = block
+        start, stop, source, stops, enter, leave, to.route = block
         to.length, to.n_stops = stop - start, len(stops)
         if not 1 <= to.length <= HMMSEG_MAX_BLOCK:
             raise ValueError(f"a kernel cannot take a block of {to.length} positions")
@@ -145,4 +153,24 @@ cdef class Loan:
         to.stops = self.rising(stops, to.n_stops, 1, to.length)
         to.enter = self.floats(enter, n_states, READ)
         to.leave = self.floats(leave, n_states, READ)
+        to.should_stop, to.context = should_stop, <void *>self
         return 0
+
+    cdef int check(self, int64_t status) except -1:
+        """Raise what a kernel has given up for, if anything."""
+        if status == HMMSEG_STOPPED:
+            interruption, self.interruption = self.interruption, None
+            raise interruption
+        if status == HMMSEG_DOUBTFUL:
+            raise Doubtful
+        return 0
+
+
+cdef int should_stop(void *loan) noexcept with gil:
+    try:
+        PyErr_CheckSignals()
+        stop_if_abandoned()
+    except BaseException as interruption:
+        (<Loan>loan).interruption = interruption
+        return 1
+    return 0

@@ -16,3 +16,6 @@ class Kernels:
     block_weights = staticmethod(block_weights)
     scan = staticmethod(scan)
     tally = staticmethod(tally)
+
+    def handle(self, *parts: object) -> None:
+        return None

@@ -21,6 +21,8 @@ _GRID_SHIFTER = 2.0**16  # subtracting and adding this rounds a score to the gri
 
 
 class MaxPlus:
+    may_underflow = False
+
     def __init__(self, start_scores: Floats, pattern: Pattern, move_scores: Floats) -> None:
         self.n_states, self.n_slots = pattern.n_states, pattern.n_slots
         self._start, self._pattern, self._moves = start_scores, pattern, move_scores
@@ -73,9 +75,6 @@ class MaxPlus:
             return None
         enter[:], best_scores[stop:end], n_survivors[stop:end] = outcome.next_enter, rows, 0
         return self.settle(best_scores[first:end], n_survivors[first:end], -1)
-
-    def handle(self, source: Source, sums: object) -> None:
-        return None
 
     def settle(self, best_scores: Floats, n_survivors: Array, following: int) -> States:
         moves_into = np.vstack([self._matrix.T, np.zeros(self.n_states)])

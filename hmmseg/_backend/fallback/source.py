@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from hmmseg._backend.protocol import GAUSSIAN, SCORES, Source
+from hmmseg._backend.fallback import normal
+from hmmseg._backend.protocol import GAUSSIAN, LINEAR, SCORES, TABLE, Source
 from hmmseg._types import Array, Floats
-
-_LEAST_WEIGHT = 2.0**-900  # a smaller weight has lost digits in its products with the data
 
 
 def scores_of(source: Source) -> Floats:
@@ -15,49 +14,47 @@ def scores_of(source: Source) -> Floats:
 
 
 def _unpinned_scores(source: Source) -> Floats:
-    if source.kind == SCORES:
-        return source.data
-    assert source.parameters is not None
-    if source.kind != GAUSSIAN:
-        return source.parameters[:, : source.parameters.shape[1] // 2].take(
-            _rows_of(source), axis=0
-        )
-    scores = np.zeros((len(source.parameters), len(source.data)))
-    for column, parameters in zip(
-        source.data.reshape(len(source.data), -1).T,
-        source.parameters.transpose(1, 2, 0),
-        strict=True,
-    ):
-        mean, slope, peak = parameters
-        with np.errstate(over="ignore"):
-            widest = mean[slope == slope.min()]
-            if np.ptp(widest):  # far enough out they would score alike, so that is refused
-                reach = 2.0**46 * (np.ptp(mean) + 1 / slope.min())
-                column = np.where(np.abs(column - widest[0]) > reach, np.inf, column)
-            z = (column - mean[:, None]) * slope[:, None]
-            np.add(scores, peak[:, None] - z * z, out=scores, where=~np.isnan(column))
-    return scores.T
+    kind, data, parameters = source[:3]
+    if kind == SCORES:
+        return data
+    assert parameters is not None
+    if kind == TABLE:
+        return parameters[:, : parameters.shape[1] // 2].take(_rows_of(source), axis=0)
+    if kind == LINEAR:
+        return _linear_scores(data, parameters)
+    if kind == GAUSSIAN:
+        return normal.scores(data.reshape(len(data), -1), parameters).T
+    return normal.mixed_scores(_component_scores(data, parameters)).T
 
 
 def statistics_of(source: Source, weights: Floats) -> Floats:
     """Return what `Counts.emissions` holds, given (n, K) weights."""
-    assert source.parameters is not None
-    if source.kind != GAUSSIAN:
-        rows, n_rows = _rows_of(source), len(source.parameters)
-        return np.column_stack([np.bincount(rows, column, n_rows) for column in weights.T])
-    moments = np.zeros(source.parameters.shape)
-    for c, column in enumerate(source.data.T):
-        values, shares = column, weights.T
-        if not (present := ~np.isnan(column)).all():
-            values, shares = column[present], shares[:, present]
-        total = np.einsum("kn->k", shares)
-        used = total >= _LEAST_WEIGHT
-        shares = shares[used]
-        mean = shares @ values / total[used]
-        deviations = values - mean[:, None]
-        squares = np.einsum("kn,kn->k", shares * deviations, deviations)
-        moments[used, c] = np.column_stack([total[used], mean, squares])
-    return moments
+    kind, data, parameters = source[:3]
+    assert parameters is not None
+    if kind == TABLE:
+        rows = _rows_of(source)
+        return np.column_stack([np.bincount(rows, own, len(parameters)) for own in weights.T])
+    if kind == LINEAR:
+        return np.asarray(weights.T @ data)
+    shares = weights.T
+    if kind != GAUSSIAN:
+        shares = normal.component_weights(_component_scores(data, parameters), shares)
+    if parameters.shape[-1] == 3:
+        return normal.column_moments(data, shares).reshape(parameters.shape)
+    return np.reshape([normal.moments(data.T, own) for own in shares], parameters.shape)
+
+
+def _component_scores(x: Floats, parameters: Floats) -> Floats:
+    flat = parameters.reshape(-1, *parameters.shape[2:])
+    return normal.scores(x, flat).reshape(*parameters.shape[:2], -1)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _linear_scores(terms: Floats, coefficients: Floats) -> Floats:
+    scores = np.zeros((len(coefficients), len(terms)))
+    for term, column in zip(terms.T, coefficients.T, strict=True):
+        np.add(scores, column[:, None] * term, out=scores, where=term != 0)
+    return np.fmax(scores, -np.inf).T
 
 
 def _rows_of(source: Source) -> Array:

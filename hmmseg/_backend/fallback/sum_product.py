@@ -20,6 +20,8 @@ _CHUNK_TERMS = 1 << 18
 
 
 class SumProduct:
+    may_underflow = False
+
     def __init__(self, log_start: Floats, pattern: Pattern, moves: Floats) -> None:
         self.n_states, self.n_slots = pattern.n_states, pattern.n_slots
         self._log_start, self._pattern, self._log_moves = log_start, pattern, log(moves)

@@ -1,0 +1,147 @@
+/* The sufficient statistics of the emissions, weighted by a tile's posteriors. */
+
+INLINE void count_symbols(shape s, const run *r, double *counts) {
+    const hmmseg_source source = r->block->source;
+    const double *posterior = r->work->posterior;
+    for (size_t i = 0; i < r->count; i++) {
+        double *row = counts + symbol_at(&source, r->base + r->offsets[i]) * s.n_states;
+        EACH_STATE(s, k) row[k] += posterior[k * PITCH + i];
+    }
+}
+
+/* The sum over items of first * second, or with no `second` of first alone. */
+INLINE double sum_of_products(const run *r, const double *first, const double *second) {
+    vec sums[4] = {splat(0), splat(0), splat(0), splat(0)};
+    size_t i = 0, end = r->padded;
+    for (; i + 4 * WIDTH <= end; i += 4 * WIDTH)
+        for (size_t v = 0, at = i; v < 4; v++, at += WIDTH)
+            sums[v] = second ? fmadd(load(first + at), load(second + at), sums[v])
+                             : sums[v] + load(first + at);
+    for (; i < end; i += WIDTH)
+        sums[0] += second ? load(first + i) * load(second + i) : load(first + i);
+    return total((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+/* Deviations are taken from each tile's own mean, so nothing cancels however far the data are from
+ * 0 or from the model. This merges that mean and its weight into `moments`, and returns the root of
+ * what the difference of the means adds to the sum of squares. */
+static double merge_mean(double added, double mean, double *moments) {
+    double before = moments[0], merged = before + added, shift = mean - moments[1];
+    double share = added / merged;
+    moments[0] = merged;
+    moments[1] = share < 0.5 ? moments[1] + shift * share : mean - shift * (before / merged);
+    return shift * sqrt(before * share);
+}
+
+/* A weight under this has lost digits in its products with the data. */
+INLINE bool is_weighty(double weight) { return weight >= LEAST_TRUSTED; }
+
+/* `added` is the sum of the weights. */
+static void add_column_moments(const run *r, const double *x, const double *weights, double added,
+                               double *moments) {
+    if (!is_weighty(added)) return;
+    double mean = sum_of_products(r, weights, x) / added, gap = merge_mean(added, mean, moments);
+    vec squares[2] = {splat(0), splat(0)};
+    for (size_t i = 0, end = r->padded; i < end; i += LANES)
+        for (size_t u = 0, at = i; u < 2; u++, at += WIDTH) {
+            vec deviation = load(x + at) - mean;
+            squares[u] += load(weights + at) * deviation * deviation;
+        }
+    moments[2] += total(squares[0] + squares[1]) + gap * gap;
+}
+
+static void add_correlated_moments(const run *r, const double *weights, double added,
+                                   double *moments) {
+    size_t width = r->block->source.width, size = width + 2;
+    double *deviations = r->work->deviations, *weighted = deviations + width * PITCH;
+    for (size_t c = 0; c < width && is_weighty(added); c++) {
+        const double *x = r->work->columns + c * PITCH;
+        double *own = deviations + c * PITCH, mean = sum_of_products(r, weights, x) / added;
+        own[TILE] = merge_mean(added, mean, moments + c * size); /* past the items */
+        EACH_ITEM_VECTOR(r, i) {
+            store(own + i, load(x + i) - mean);
+            store(weighted + i, load(own + i) * load(weights + i));
+        }
+        for (size_t j = 0; j <= c; j++) {
+            const double *other = deviations + j * PITCH;
+            moments[c * size + 2 + j] +=
+                sum_of_products(r, weighted, other) + own[TILE] * other[TILE];
+            moments[j * size + 2 + c] = moments[c * size + 2 + j];
+        }
+    }
+}
+
+/* Makes a column's missing values 0, and marks the rest with 1 in `present`, if any are missing. */
+static bool fill_gaps(const run *r, double *x, double *present) {
+    if (!isnan(sum_of_products(r, x, NULL))) return false;
+    EACH_ITEM_VECTOR(r, i) {
+        mask is_present = equal(load(x + i), load(x + i));
+        store(present + i, pick(is_present, splat(1), splat(0)));
+        store(x + i, pick(is_present, load(x + i), splat(0)));
+    }
+    return true;
+}
+
+static void add_gaussian_moments(const run *r, double *moments) {
+    double *present = r->work->spare, *kept = r->work->closed, *totals = r->work->product;
+    size_t width = r->block->source.width;
+    for (size_t k = 0; k < r->n_states; k++)
+        totals[k] = sum_of_products(r, r->work->posterior + k * PITCH, NULL);
+    for (size_t c = 0; c < width; c++) {
+        double *x = r->work->columns + c * PITCH;
+        bool has_gaps = fill_gaps(r, x, present);
+        for (size_t k = 0; k < r->n_states; k++) {
+            const double *weights = r->work->posterior + k * PITCH;
+            double added = has_gaps ? sum_of_products(r, weights, present) : totals[k];
+            if (has_gaps)
+                EACH_ITEM_VECTOR(r, i) store(kept + i, load(weights + i) * load(present + i));
+            add_column_moments(r, x, has_gaps ? kept : weights, added,
+                               moments + 3 * (k * width + c));
+        }
+    }
+}
+
+static void add_mixture_moments(const run *r, double *moments) {
+    const hmmseg_source *source = &r->block->source;
+    size_t width = source->width;
+    double *scales = r->work->closed;
+    for (size_t k = 0; k < r->n_states; k++) {
+        double *weights = r->work->posterior + k * PITCH;
+        if (source->n_components > 1) {
+            weigh_components(r, k, scales, r->work->spare);
+            EACH_ITEM_VECTOR(r, i) store(scales + i, load(weights + i) / load(scales + i));
+        }
+        for (size_t m = 0; m < source->n_components; m++) {
+            if (source->n_components > 1) {
+                weights = r->work->components + m * PITCH;
+                EACH_ITEM_VECTOR(r, i) store(weights + i, load(weights + i) * load(scales + i));
+            }
+            double added = sum_of_products(r, weights, NULL);
+            if (source->n_slopes > 1) add_correlated_moments(r, weights, added, moments);
+            for (size_t c = 0; source->n_slopes == 1 && c < width; c++)
+                add_column_moments(r, r->work->columns + c * PITCH, weights, added,
+                                   moments + 3 * c);
+            moments += width * (source->n_slopes + 2);
+        }
+    }
+}
+
+static void add_terms(const run *r, double *sums) {
+    for (size_t k = 0; k < r->n_states; k++)
+        for (size_t c = 0; c < r->block->source.width; c++)
+            *sums++ +=
+                sum_of_products(r, r->work->posterior + k * PITCH, r->work->columns + c * PITCH);
+}
+
+/* The padding of work->posterior must be 0. */
+static void add_emission_statistics(const run *r, double *statistics) {
+    hmmseg_source_kind kind = r->block->source.kind;
+    if (kind == HMMSEG_TABLE) {
+        WITH_STATES(r, s, false, false, count_symbols(s, r, statistics))
+        return;
+    }
+    load_columns(r);
+    if (kind == HMMSEG_GAUSSIAN) add_gaussian_moments(r, statistics);
+    else if (kind == HMMSEG_MIXTURE) add_mixture_moments(r, statistics);
+    else add_terms(r, statistics);
+}

@@ -1,0 +1,128 @@
+"""Every compiled kernel and source against the fallback, at lengths that fill the lanes."""
+
+import numpy as np
+import pytest
+from conftest import ENGINES
+from families import CORRELATED, EMISSIONS, log_densities, values_of
+from models import example_1, random_transitions, sticky
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import hmmseg as hs
+from hmmseg._backend.driver import PROBABILITIES, sweep
+from hmmseg._backend.protocol import EXACT, FLOORED
+from hmmseg.evidence import observe
+from hmmseg.model import sum_product_of
+
+SOURCES = EMISSIONS | {
+    "steps and turns": hs.Product([EMISSIONS["gamma"], EMISSIONS["von-mises"]]),
+    "correlated mixture": hs.GaussianMixture(
+        [[0.5, 0.5], [0.2, 0.8]],
+        [[[0, 0], [3, 0]], [[1, 4], [5, 5]]],
+        covariances=[CORRELATED, CORRELATED[::-1]],
+    ),
+}
+needs_kernels = pytest.mark.skipif(len(ENGINES) == 1, reason="the kernels are not compiled")
+
+
+def assert_engines_agree(call):
+    results = []
+    for settings in ENGINES.values():
+        with hs.config(**settings):
+            results.append(call())
+    for result in results[1:]:
+        for found, expected in zip(result, results[0], strict=True):
+            assert_allclose(found, expected, rtol=1e-9, atol=1e-9)
+
+
+@needs_kernels
+@pytest.mark.parametrize("name", SOURCES)
+@pytest.mark.parametrize("has_gaps", [False, True])
+def test_sources(name, has_gaps):
+    model = sticky(SOURCES[name])
+    x = model.sample(811, 0)[0]
+    if has_gaps:
+        x = x.astype(float)
+        x[5::7] = np.nan
+
+    def call():
+        fits = (hs.fit(x, init=model, max_iter=1, method=method) for method in ("em", "vt"))
+        return [model.decode(x), model.posterior(x), *(values_of(f.model.emissions) for f in fits)]
+
+    assert_engines_agree(call)
+
+
+def test_a_step_of_em_weighs_correlated_columns_by_their_posteriors(engine):
+    model = sticky(EMISSIONS["full"].replace(means=EMISSIONS["full"].means + 1e6))
+    x = model.sample(1501, 0)[0]
+    weights = sticky(hs.Precomputed(2)).posterior(log_densities(model.emissions, x)).T
+    found = hs.fit(x, init=model, max_iter=1).model.emissions
+    assert_allclose(found.means, [np.average(x, 0, own) for own in weights], rtol=1e-14)
+    assert_allclose(found.covariances, [np.cov(x.T, aweights=w, ddof=0) for w in weights], 1e-8)
+
+
+@needs_kernels
+@pytest.mark.parametrize("kind", ["dense", "sparse", "changing", "jumps"])
+def test_chains(kind):
+    rng, n, n_states = np.random.default_rng(0), 803, 9 if kind == "changing" else 34
+    transitions = {
+        "dense": random_transitions(rng, "dense", n_states),
+        "sparse": sparse.csr_array(random_transitions(rng, "sparse", n_states)),
+        "changing": hs.Switching(
+            rng.dirichlet([1] * n_states, (3, n_states)), rng.integers(0, 3, n - 1)
+        ),
+        "jumps": 0.9 * np.eye(n_states) + 0.1 / n_states,
+    }[kind]
+    model = hs.HMM(transitions, hs.Gaussian(np.arange(n_states), 1), [1 / n_states] * n_states)
+    x, states = model.sample(n, 0)
+    given = {"lengths": [500, 3, 300], "revealed": {7: states[7]}}
+    assert_engines_agree(
+        lambda: [
+            model.filter(x, **given),
+            model.segment(x, **given).confidence,
+            model.decode(x, hs.Hybrid(1, 1), **given),
+            model.decode(x, "pmap", out=np.empty(n, np.int8)),
+            model.sample_paths(x, 2, 0),
+        ]
+    )
+
+
+@needs_kernels
+@pytest.mark.parametrize("model", [example_1(), sticky(hs.Gaussian(np.arange(11), 1))])
+def test_streams_nodes_and_barriers(model):
+    x = model.sample(900, 0)[0]
+
+    def call():
+        stream = model.stream()
+        return [
+            np.concatenate([*map(stream.push, np.split(x, [1, 9, 850])), stream.close()]),
+            hs.find_nodes(model, x, max_order=5).position,
+            hs.find_barriers(model, x[:200], max_length=30).stop,
+            model.decode(x[:200], "kblock-sum:3"),
+        ]
+
+    assert_engines_agree(call)
+
+
+def routes_taken(model, x):
+    chain = sum_product_of(model)
+
+    def visit(block):
+        return chain.forward_backward(block), block.route
+
+    return set(sweep(chain, observe(model, x, None), PROBABILITIES, visit))
+
+
+@needs_kernels
+def test_the_floor_is_kept_only_where_it_does_not_matter(block_steps):
+    block_steps(1000)
+    model = hs.HMM([[0.999, 0.001], [0, 1]], hs.Gaussian([0, 3], 0.5), [1, 0])
+    forward = np.repeat([0.0, 3.0], 2000)
+    # The first state falls under the floor, and the last stretch more than makes up for that.
+    back_again = np.repeat([0.0, 3.0, 0.0], [1000, 1000, 2000])
+    with hs.config(backend="compiled"):
+        assert routes_taken(model, forward) == {FLOORED}
+        assert routes_taken(model, back_again) == {EXACT}
+        assert_array_equal(model.posterior(back_again).round(3)[:, 0], 1)
+        stays = 3999 * np.log(0.999) - 2000 * np.log(np.pi) - 9000
+        assert model.log_likelihood(back_again) == pytest.approx(stays, abs=1e-6)
