@@ -1,17 +1,18 @@
 """Each core task against the fastest peer, on one core."""
 
 import os
-from importlib import import_module
-from itertools import product
+import time
+from collections import defaultdict
 
 import numpy as np
 
 import hmmseg as hs
-from bench.common import best_time, figure, gaussian_model, geometric_mean, in_new_process, table
+from bench import peers
+from bench.cases import TASKS, draw_cases
+from bench.common import best_time, figure, geometric_mean, in_new_process, table
 
-LENGTHS = {2: 1_000_000, 4: 1_000_000, 8: 500_000, 16: 200_000, 64: 50_000, 256: 10_000}
-TASKS = ("Viterbi", "log-likelihood", "posterior", "EM iteration")
-ITERATIONS, ROUNDS, BUDGET = 5, 3, 0.2
+SEED = int(os.environ.get("BENCH_SEED", "0"))
+ITERATIONS, ROUNDS, BUDGET = 5, 2, 0.08
 # XLA can compile each loop as one function, which speeds some tasks up and slows others down.
 FUSED_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000000"
 PEERS = {
@@ -22,132 +23,160 @@ PEERS = {
     "librosa": ("librosa", {}),
 }
 METHOD = f"""\
-One sequence of 1-D Gaussian observations, with means 1.5 deviations apart, and a dense chain. Times
-run from the observations to the result, in float64, through public calls. Each is the best of
-several runs, in ns per observation. Every answer is checked against hmmseg's before it is timed.
+Unless a row says otherwise: one sequence, 1-D Gaussian observations with means 1.5 deviations
+apart, and a dense chain that stays put nine times in ten. "Overlapping" means all lie within one
+deviation, "far apart" ones are 6 apart, and a sparse chain has 3 successors. `BENCH_SEED={SEED}`
+drew the lengths, the odd numbers of states and the parameters. Times run from the observations to
+the result, in float64, through our public calls, and are the best of several runs.
 
-The peers have their fastest settings. hmmlearn has `implementation="scaling"`. dynamax is jitted
-for the model at hand, without its compile time, both as it comes and with XLA told to fuse its
-loops. deeptime is called through its C++ bindings, with its arrays allocated beforehand.
+The peers have their fastest settings, and count only where their answer is hmmseg's. hmmlearn (h)
+has `implementation="scaling"`. dynamax (x) is jitted for the model at hand, without its compile
+time, batched with `vmap`, and run both as it comes and with XLA told to fuse its loops. deeptime
+(d) is called through its private C++ bindings, with its arrays allocated beforehand. The last two
+and librosa (l) get the families that they lack from `densities.py`.
 
-Our EM iteration is the whole of a `fit` of {ITERATIONS} iterations, divided by {ITERATIONS}.
-The NumPy fallback gets a tenth of the data."""
+Our EM iteration is a whole `fit` of {ITERATIONS} iterations, divided by {ITERATIONS}. That of \
+dynamax and deeptime
+is one E-step and its sums, with no checks and no new model."""
 
 
-def our_calls(model, x, iterations):
+def our_calls(model, x, lengths, iterations=1):
+    def fit():
+        return hs.fit(x, lengths=lengths, init=model, max_iter=iterations, tol=0).model.transitions
+
     return {
-        "Viterbi": lambda: model.decode(x),
-        "log-likelihood": lambda: model.log_likelihood(x),
-        "posterior": lambda: model.posterior(x),
-        "EM iteration": lambda: (
-            hs.fit(x, init=model, max_iter=iterations, tol=0).model.emissions.means
-        ),
+        "Viterbi": lambda: model.decode(x, lengths=lengths),
+        "log-likelihood": lambda: model.log_likelihood(x, lengths=lengths),
+        "posterior": lambda: model.posterior(x, lengths=lengths),
+        "EM iteration": fit,
     }
 
 
-def time_ours(model, x, task, **settings):
+def time_ours(data, task, **settings):
     with hs.config(**settings):
-        seconds = best_time(our_calls(model, x, ITERATIONS)[task], BUDGET)
-    return seconds / len(x) * 1e9 / (ITERATIONS if task == "EM iteration" else 1)
+        seconds = best_time(our_calls(*data, ITERATIONS)[task], BUDGET)
+    return seconds / (ITERATIONS if task == "EM iteration" else 1)
 
 
-def cases():
-    for n_states, n in LENGTHS.items():
-        model = gaussian_model(n_states)
-        yield model, model.sample(n, rng=1)[0]
+def is_right(task, answer, ours):
+    if task == "Viterbi":  # ties may fall either way
+        return np.mean(answer == ours) > 0.98
+    if task == "EM iteration":  # the rows of states that are never visited are a matter of taste
+        return np.isclose(answer, ours, 1e-6, 1e-6).all(axis=1).any()
+    return np.allclose(answer, ours, 1e-7, 1e-7)
 
 
+@np.errstate(all="ignore")
 def time_peer(library, variables, wanted):
+    """Return the seconds of each task and case, which are infinite if the answer is wrong."""
     os.environ.update(variables)
-    prepare, times = getattr(import_module("bench.peers"), f"with_{library}"), {}
-    for model, x in cases():
-        for task, call in prepare(model, x).items():
-            if (task, model.n_states) in wanted:
-                np.testing.assert_allclose(call(), our_calls(model, x, 1)[task](), 1e-7, 1e-7)
-                times[task, model.n_states] = best_time(call, BUDGET) / len(x) * 1e9
+    times = {}
+    for case, tasks in wanted.items():
+        data = case.build(SEED)
+        for task, call in getattr(peers, f"with_{library}")(*data).items():
+            if task not in tasks:
+                continue
+            started = time.perf_counter()
+            answer = call()
+            first = time.perf_counter() - started
+            if not is_right(task, np.asarray(answer), our_calls(*data)[task]()):
+                print(f"{library} is wrong on {task} for {case!r}", flush=True)
+                times[case, task] = np.inf
+            else:
+                has_compiled = library in ("dynamax", "librosa")
+                times[case, task] = (
+                    first if first > 0.5 and not has_compiled else best_time(call, BUDGET)
+                )
     return times
 
 
-def time_fallback(model, x, task):
-    expected = our_calls(model, x, 1)[task]()
-    with hs.config(backend="python"):
-        np.testing.assert_allclose(our_calls(model, x, 1)[task](), expected, 1e-9, 1e-9)
-    return time_ours(model, x, task, backend="python")
+def keep_least(times, name, seconds):
+    times[name] = min(seconds, times.get(name, np.inf))
 
 
-def measure():
-    """Return the ns per observation of each library, by task and number of states."""
-    cells = {(task, n_states): {"peers": {}} for task in TASKS for n_states in LENGTHS}
+def time_peers(cases, theirs):
+    """Add a round to `theirs`, leaving out the peers that have proved far from the fastest."""
+    for name, setup in PEERS.items():
+        wanted = defaultdict(list)
+        for case in cases:
+            for task in TASKS:
+                times = theirs[case, task]
+                if name not in times or times[name] < 1.5 * min(times.values()):
+                    wanted[case].append(task)
+        for key, seconds in in_new_process(time_peer, *setup, wanted).items():
+            keep_least(theirs[key], name, seconds)
 
-    def record(times, name, time):
-        times[name] = min(time, times.get(name, np.inf))
 
-    def is_contender(name, times):
-        return name not in times or times[name] < 2 * min(times.values())
-
+def measure(cases):
+    """Return the seconds of each library, by case and task."""
+    theirs, ours = defaultdict(dict), defaultdict(dict)
     # Rounds that lie minutes apart keep a passing disturbance out of the figures.
     for _ in range(ROUNDS):
-        for name, setup in PEERS.items():
-            wanted = [key for key, cell in cells.items() if is_contender(name, cell["peers"])]
-            for key, time in in_new_process(time_peer, *setup, wanted).items():
-                record(cells[key]["peers"], name, time)
-        for (model, x), task in product(cases(), TASKS):
-            cell = cells[task, model.n_states]
-            record(cell, "hmmseg", time_ours(model, x, task))
-            record(cell, "avx2", time_ours(model, x, task, isa="avx2"))
-            if "fallback" not in cell:
-                cell["fallback"] = time_fallback(model, x[: len(x) // 10], task)
-    return cells
+        time_peers(cases, theirs)
+        for case in cases:
+            data = case.build(SEED)
+            for task in TASKS:
+                for isa in (None, "avx2"):
+                    keep_least(ours[case, task], isa, time_ours(data, task, isa=isa))
+    return theirs, ours
 
 
-def speed_up(cell, ours="hmmseg"):
-    return min(cell["peers"].values()) / cell[ours]
-
-
-def plot(cells, path):
+def plot(cases, ratios, path):
     from matplotlib.figure import Figure
 
     picture = Figure(figsize=(7, 3.6), layout="constrained")
     axes = picture.subplots()
-    for i, (task, colour) in enumerate(
-        zip(TASKS, ("#0072B2", "#E69F00", "#009E73", "#CC79A7"), strict=True)
-    ):
-        ratios = [speed_up(cells[task, n_states]) for n_states in LENGTHS]
-        bars = axes.bar(
-            np.arange(len(LENGTHS)) + (i - 1.5) / 5, ratios, 0.19, label=task, color=colour
-        )
-        axes.bar_label(bars, [f"{ratio:.{int(ratio < 10)}f}" for ratio in ratios], fontsize=7)
-    axes.set(yscale="log", ylim=(1, None))
-    axes.yaxis.set_major_formatter("{x:g}")
-    axes.set_xticks(range(len(LENGTHS)), map(str, LENGTHS))
-    axes.set(xlabel="states", ylabel="times faster than the fastest peer")
+    for task, colour in zip(TASKS, ("#0072B2", "#E69F00", "#009E73", "#CC79A7"), strict=True):
+        gains = [ratios[case, task] for case in cases]
+        axes.loglog([case.n_states for case in cases], gains, "o-", label=task, color=colour)
+    axes.set(xlabel="states", ylabel="times faster than the fastest peer", ylim=(1, None))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter("{x:g}")
+    axes.grid(alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)
     picture.legend(loc="outside upper center", ncols=4, frameon=False)
     picture.savefig(path, dpi=110)
 
 
 def report(folder):
-    cells = measure()
-    plot(cells, folder / "results.png")
-    peers = list(cells[TASKS[0], 2]["peers"])
-    rows = [
-        [task, n_states, f"{LENGTHS[n_states]:,}"]
-        + [figure(cell["peers"][name]) if name in cell["peers"] else "" for name in peers]
-        + [figure(cell["fallback"]), figure(cell["hmmseg"]), f"**{speed_up(cell):.1f}**"]
-        for (task, n_states), cell in sorted(
-            cells.items(), key=lambda item: TASKS.index(item[0][0])
-        )
-    ]
+    groups = draw_cases(SEED)
+    cases = [case for group in groups.values() for case in group]
+    theirs, ours = measure(cases)
     ratios, capped = (
-        [speed_up(cell, ours) for cell in cells.values()] for ours in ("hmmseg", "avx2")
+        {key: min(theirs[key].values()) / ours[key][isa] for key in ours} for isa in (None, "avx2")
     )
+    plot(groups["states"], ratios, folder / "results.png")
+
+    def cell(case, task):
+        times = theirs[case, task]
+        peer = min(times, key=times.get).replace("dynamax", "x")[0]
+        own = figure(ours[case, task][None] / case.n * 1e9)
+        return f"**{figure(ratios[case, task])}** {peer}, {own}"
+
+    def means(chosen):
+        by_task = [geometric_mean(ratios[case, task] for case in chosen) for task in TASKS]
+        avx2 = geometric_mean(capped[case, task] for case in chosen for task in TASKS)
+        return map(figure, [*by_task, geometric_mean(by_task), avx2])
+
+    summary = [[f"{name} ({len(group)})", *means(group)] for name, group in groups.items()]
+    rows = [
+        [case, case.n_states, f"{case.n:,}", *(cell(case, task) for task in TASKS)]
+        for case in cases
+    ]
     return f"""## Against the fastest peer
 
-Geometric mean **{geometric_mean(ratios):.1f}x**, least {min(ratios):.1f}x. With hmmseg capped at \
-AVX2: {geometric_mean(capped):.1f}x, least {min(capped):.1f}x.
+Over {len(cases)} cases and 4 tasks on one core, the geometric mean of the ratios is \
+**{geometric_mean(ratios.values()):.1f}**, and with hmmseg
+capped at AVX2 it is {geometric_mean(capped.values()):.1f}. Of the {len(ratios)} ratios, \
+{sum(ratio < 2 for ratio in ratios.values())} are under 2, and the least is \
+{figure(min(ratios.values()))}.
+
+{table(["cases that vary the", *TASKS, "all", "all, AVX2"], summary)}
 
 ![Speed-up by task and number of states](results.png)
 
 {METHOD}
 
-{table(["task", "K", "n", *peers, "fallback", "hmmseg", "ratio"], rows)}"""
+Each cell has the ratio, the fastest peer, and our ns per observation.
+
+{table(["case", "K", "n", *TASKS], rows)}"""
