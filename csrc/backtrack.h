@@ -37,6 +37,7 @@ INLINE void backtrack_steps(shape s, const run *r, double *next, double *path) {
     EACH_VECTOR(s, u) states[u] = load_step(s, next, 0, u);
     gather_moves(s, r->chain, states, moves);
     for (size_t step = r->steps; step-- > 0;) {
+        prefetch_share(s, r, step);
         if (r->work->step_closes[step]) {
             EACH_VECTOR(s, u)
                 states[u] =
@@ -78,6 +79,10 @@ static void backtrack_along_edges(const run *r, double *next, double *path) {
             size_t state = (size_t)next[lane], choice = 0;
             bool is_last =
                 state == r->n_states || (r->work->step_closes[step] && r->work->closes[item] > 0);
+            if (!is_last && !values && scores[state * PITCH] > r->chain->sure_stays[state]) {
+                path[item] = next[lane];
+                continue;
+            }
             if (values)
                 values += (size_t)varying.index[r->base + r->offsets[item] + 1] * r->chain->n_slots;
             double best = MINUS_INFINITY;
@@ -85,8 +90,9 @@ static void backtrack_along_edges(const run *r, double *next, double *path) {
             for (size_t e = is_last ? 0 : moves.first[state]; e < end; e++) {
                 size_t from = is_last ? e : (size_t)moves.inputs[e];
                 double move = is_last ? 0 : values ? values[moves.slots[e]] : moves.values[e];
-                if (scores[from * PITCH] + move > best)
-                    best = scores[from * PITCH] + move, choice = from;
+                double score = scores[from * PITCH] + move;
+                choice = score > best ? from : choice;
+                best = score > best ? score : best;
             }
             path[item] = next[lane] = (double)choice;
         }
@@ -102,7 +108,8 @@ static size_t backtrack(run *r, size_t next_state, hmmseg_path path) {
         next[lanes - 1] = (double)next_state;
         for (size_t tile = r->n_tiles; tile-- > 0;) {
             seek_tile(r, tile);
-            if (r->is_varying || !r->chain->moves[FORWARD].dense) {
+            if (r->is_varying || !r->chain->moves[FORWARD].dense ||
+                (r->n_states >= 12 && (r->chain->is_sticky || is_sparse(r->chain, true)))) {
                 backtrack_along_edges(r, next, r->work->closed);
             } else {
                 WITH_SHAPE(r, s, false, backtrack_steps(s, r, next, r->work->closed))
@@ -115,4 +122,18 @@ static size_t backtrack(run *r, size_t next_state, hmmseg_path path) {
         if (lanes == 1) return (size_t)firsts[0];
         memcpy(next, firsts + 1, bytes - sizeof(double));
     }
+}
+
+/* After `backtrack`, tells whether the path runs through a score that was lifted to the floor. */
+static bool path_meets_floor(const run *r, size_t next_state) {
+    const double *firsts = r->open_parts;
+    for (size_t tile = 0; tile < r->n_tiles; tile++)
+        for (size_t lane = 0; has_checkpoint(r, tile) && lane < r->lanes; lane++) {
+            size_t state = tile + 1 < r->n_tiles ? (size_t)firsts[(tile + 1) * LANES + lane]
+                           : lane + 1 < r->lanes ? (size_t)firsts[lane + 1]
+                                                 : next_state;
+            const double *scores = (const double *)checkpoint(r, tile) + lane;
+            if (state < r->n_states && scores[state * row_width(r)] <= SCORE_FLOOR) return true;
+        }
+    return false;
 }

@@ -84,6 +84,8 @@ static void drop_negligible(const run *r, vec *logs) {
 /* Goes back from `logs` over the first `n_tiles`, and leaves the result in work->boundary. */
 static bool pass_backward(run *r, const vec *logs, size_t n_tiles,
                           const hmmseg_backward_output *output) {
+    r->table = output ? output->posterior : NULL;
+    r->reads_back = output && output->emission_statistics;
     if (!load_backward(r, logs, n_tiles)) return false;
     for (size_t tile = n_tiles; tile-- > 0;) {
         seek_tile(r, tile);

@@ -15,17 +15,20 @@ typedef struct {
 } given_moves;
 
 static hmmseg_chain survey(given_moves given) {
-    size_t n_states = given.pattern->n_states, n_faint = 0;
+    size_t n_states = given.pattern->n_states, n_faint = 0, n_steady = 0;
     /* An odd number of cache lines per row keeps rows out of one another's cache sets. */
     hmmseg_chain chain = {.n_states = n_states,
+                          .is_max_plus = given.semiring == HMMSEG_MAX_PLUS,
                           .pitch = round_up(n_states, 8) | 8,
                           .n_slots = first_slot(given.pattern, n_states)};
     for (size_t slot = 0; slot < chain.n_slots; slot++) {
         chain.n_edges += given.moves[slot] != given.no_move;
         n_faint += given.moves[slot] > 0 && given.moves[slot] < SAFE_FACTOR;
+        n_steady += given.moves[slot] >= STEADY_FACTOR;
     }
     chain.has_gaps = chain.n_edges < n_states * n_states;
     chain.safe_moves = n_faint == 0;
+    chain.is_steady = n_steady == n_states * n_states;
     return chain;
 }
 
@@ -66,9 +69,8 @@ static void fill_dense(const hmmseg_chain *chain, const move_table *table, doubl
     memset(dense, 0, chain->pitch * sizeof *dense);
 }
 
-static double lead_margin(const hmmseg_chain *chain, hmmseg_semiring semiring,
-                          const double *dense) {
-    bool are_scores = semiring == HMMSEG_MAX_PLUS;
+static double lead_margin(const hmmseg_chain *chain, const double *dense) {
+    bool are_scores = chain->is_max_plus;
     double margin = are_scores ? 0 : 1;
     for (size_t o = 0; o < chain->n_states && !chain->has_gaps; o++, dense += chain->pitch) {
         double least = dense[0], most = dense[0];
@@ -103,10 +105,25 @@ static move_table lay_out_moves(arena *memory, const hmmseg_chain *chain, given_
     if (!dense) return table;
     fill_dense(chain, &table, given.no_move, dense);
     table.dense = dense;
-    table.lead_margin = lead_margin(chain, given.semiring, dense);
+    table.lead_margin = lead_margin(chain, dense);
     table.jumps_by_input = !find_jumps(chain, dense, false, jumps);
     if (!table.jumps_by_input || find_jumps(chain, dense, true, jumps)) table.jumps = jumps;
     return table;
+}
+
+/* Scores are at most 0, so no other predecessor reaches more than its move's score. */
+static bool find_sure_stays(const hmmseg_chain *chain, double *levels) {
+    const move_table *into = &chain->moves[FORWARD];
+    size_t n_sticky = 0;
+    for (size_t k = 0; k < chain->n_states; k++) {
+        double stay = -(double)INFINITY, other = -DBL_MAX;
+        for (size_t e = into->first[k]; e < into->first[k + 1]; e++)
+            if ((size_t)into->inputs[e] == k) stay = into->values[e];
+            else if (into->values[e] > other) other = into->values[e];
+        levels[k] = other - stay + 0x1p-20 * (1 + fabs(other));
+        n_sticky += levels[k] < -2;
+    }
+    return 2 * n_sticky > chain->n_states;
 }
 
 static hmmseg_chain *lay_out(arena *memory, const hmmseg_pattern *pattern, hmmseg_semiring semiring,
@@ -116,11 +133,13 @@ static hmmseg_chain *lay_out(arena *memory, const hmmseg_pattern *pattern, hmmse
     hmmseg_chain chain = survey(given);
     hmmseg_chain *stored = carve(memory, 1, sizeof chain);
     double *start = carve(memory, chain.n_states, sizeof *start);
+    double *sure_stays = carve(memory, chain.n_states, sizeof *sure_stays);
     chain.moves[FORWARD] = lay_out_moves(memory, &chain, given, FORWARD);
     chain.moves[BACKWARD] = lay_out_moves(memory, &chain, given, BACKWARD);
     if (stored) {
         for (size_t k = 0; k < chain.n_states; k++) start[k] = log_start[k];
-        chain.log_start = start;
+        chain.log_start = start, chain.sure_stays = sure_stays;
+        chain.is_sticky = chain.is_max_plus && find_sure_stays(&chain, sure_stays);
         *stored = chain;
     }
     return stored;

@@ -10,8 +10,12 @@
 #define SAFE_FACTOR 0x1p-300
 #define SAFE_LOG_FACTOR (-207.0)
 
+/* Weights that shrink by no more than this need not be rescaled at every step. */
+#define STEADY_FACTOR 0x1p-40
+
 /* On the floored route every state gets at least this share of the largest weight. */
 #define FLOOR 0x1p-700
+#define SCORE_FLOOR (-200.0) /* the same for max-plus, at checkpoints */
 
 /* With fewer than one move in this many allowed, no kernel wants the dense matrix. */
 #define SPARSEST_DENSE 24
@@ -36,9 +40,14 @@ typedef struct {
 
 struct hmmseg_chain {
     size_t n_states, pitch, n_edges, n_slots;
+    bool is_max_plus;
     bool has_gaps;   /* some move is forbidden */
     bool safe_moves; /* every allowed move has probability SAFE_FACTOR or more */
+    bool is_steady;  /* every move has probability STEADY_FACTOR or more */
     const double *log_start;
+    /* [K], for max-plus: a state whose score is above this is its own best predecessor. */
+    const double *sure_stays;
+    bool is_sticky; /* those levels are well below 0 */
     move_table moves[2];
 };
 

@@ -8,21 +8,63 @@ static void load_columns(const run *r) {
         read_table(r, data + c * r->block->length, 1, r->work->columns + c * PITCH);
 }
 
-/* The fallback does these operations in this order, unfused, so that both round alike. */
-INLINE void add_gaussian_column(const run *r, const double *column, const double *parameters,
-                                bool is_first, double *scores) {
-    vec mean = splat(parameters[0]), slope = splat(parameters[1]), peak = splat(parameters[2]);
-    EACH_ITEM_VECTOR(r, i) {
-        vec x = load(column + i), z = (x - mean) * slope;
-        vec term = pick(equal(x, x), peak - z * z, splat(0));
-        store(scores + i, is_first ? term : load(scores + i) + term);
-    }
+#define AT_ONCE 4 /* vectors of items */
+
+/* The fallback does these operations in this order, unfused, so that scores on the grid are alike.
+ * Where nothing is missing and scores define no path, `is_quick` fuses them. */
+INLINE vec add_column(vec sum, bool is_first, vec x, const double *parameters, bool has_gaps,
+                      bool is_quick) {
+    vec z = (x - parameters[0]) * parameters[1], peak = splat(parameters[2]);
+    vec term = is_quick ? fmadd(-z, z, peak) : peak - z * z;
+    if (has_gaps) term = pick(equal(x, x), term, splat(0));
+    return is_first ? term : sum + term;
 }
 
-static void score_independent(const run *r, const double *parameters, double *scores) {
-    add_gaussian_column(r, r->work->columns, parameters, true, scores);
-    for (size_t c = 1; c < r->block->source.width; c++)
-        add_gaussian_column(r, r->work->columns + c * PITCH, parameters + 3 * c, false, scores);
+/* `count` vectors of items from `first`, in n_laws rows of `plane`. Their largest go to `peaks`. */
+INLINE void score_items(const run *r, const double *parameters, size_t n_laws, size_t first,
+                        size_t count, bool has_gaps, bool is_quick, double *plane, double *peaks) {
+    const double *columns = r->work->columns + first;
+    size_t width = r->block->source.width;
+    vec x[AT_ONCE], sums[AT_ONCE], tops[AT_ONCE];
+    for (size_t v = 0; v < count; v++)
+        x[v] = load(columns + v * WIDTH), tops[v] = splat(MINUS_INFINITY);
+    for (plane += first; n_laws--; parameters += 3 * width, plane += PITCH) {
+        for (size_t v = 0; v < count; v++)
+            sums[v] = add_column(x[v], true, x[v], parameters, has_gaps, is_quick);
+        for (size_t c = 1; c < width; c++)
+            for (size_t v = 0; v < count; v++)
+                sums[v] = add_column(sums[v], false, load(columns + c * PITCH + v * WIDTH),
+                                     parameters + 3 * c, has_gaps, is_quick);
+        for (size_t v = 0; v < count; v++)
+            store(plane + v * WIDTH, sums[v]), tops[v] = vmax(tops[v], sums[v]);
+    }
+    for (size_t v = 0; v < count; v++) store(peaks + first + v * WIDTH, tops[v]);
+}
+
+INLINE void score_independent(const run *r, const double *parameters, size_t n_laws, bool has_gaps,
+                              bool is_quick, double *plane, double *peaks) {
+    size_t i = 0, end = r->padded;
+    for (; i + AT_ONCE * WIDTH <= end; i += AT_ONCE * WIDTH)
+        score_items(r, parameters, n_laws, i, AT_ONCE, has_gaps, is_quick, plane, peaks);
+    if (i < end) score_items(r, parameters, n_laws, i, 2, has_gaps, is_quick, plane, peaks);
+}
+
+/* The sum over items of first * second, or with no `second` of first alone. */
+INLINE double sum_of_products(const run *r, const double *first, const double *second) {
+    vec sums[4] = {splat(0), splat(0), splat(0), splat(0)};
+    size_t i = 0, end = r->padded;
+    for (; i + 4 * WIDTH <= end; i += 4 * WIDTH)
+        for (size_t v = 0, at = i; v < 4; v++, at += WIDTH)
+            sums[v] = second ? fmadd(load(first + at), load(second + at), sums[v])
+                             : sums[v] + load(first + at);
+    for (; i < end; i += WIDTH)
+        sums[0] += second ? load(first + i) * load(second + i) : load(first + i);
+    return total((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+/* May also be true if the column has values that are too large to score. */
+INLINE bool has_missing(const run *r, const double *column) {
+    return isnan(sum_of_products(r, column, NULL));
 }
 
 /* Far enough out, the widest states score alike though their means differ, as with a fill value of
@@ -45,12 +87,19 @@ static void bar_far_values(const run *r, const double *parameters, double *colum
     }
 }
 
+/* Also fills work->peaks. */
 static void fill_gaussian(const run *r, double *plane) {
-    const hmmseg_source *source = &r->block->source;
-    for (size_t c = 0; c < source->width; c++)
-        bar_far_values(r, source->parameters + 3 * c, r->work->columns + c * PITCH);
-    for (size_t k = 0; k < r->n_states; k++)
-        score_independent(r, source->parameters + 3 * k * source->width, plane + k * PITCH);
+    const double *parameters = r->block->source.parameters;
+    double *peaks = r->work->peaks;
+    bool has_gaps = false;
+    for (size_t c = 0; c < r->block->source.width; c++) {
+        has_gaps |= has_missing(r, r->work->columns + c * PITCH);
+        bar_far_values(r, parameters + 3 * c, r->work->columns + c * PITCH);
+    }
+    if (has_gaps) score_independent(r, parameters, r->n_states, true, false, plane, peaks);
+    else if (r->chain->is_max_plus)
+        score_independent(r, parameters, r->n_states, false, false, plane, peaks);
+    else score_independent(r, parameters, r->n_states, false, true, plane, peaks);
 }
 
 /* `count` vectors of items from `first`. */
@@ -79,7 +128,7 @@ static void score_component(const run *r, size_t component, double *scores) {
     const double *parameters =
         source->parameters + component * source->width * (source->n_slopes + 2);
     if (source->n_slopes == 1) {
-        score_independent(r, parameters, scores);
+        score_independent(r, parameters, 1, false, true, scores, scores);
         return;
     }
     size_t i = 0;

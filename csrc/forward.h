@@ -22,12 +22,14 @@ INLINE void forward_steps(shape s, run *r, double *record) {
     vec *weighted = s.is_few ? few_weighted : r->work->weighted;
     const double *factors = factor_plane(r);
     const bool *step_closes = r->work->step_closes;
+    bool tapes_filter = !s.is_wide && r->tapes_filter;
     gauges g = r->gauges;
     if (s.is_few) copy_row(s, carried, r->work->carried);
     reset_range(&g);
     for (size_t step = 0, end = r->steps; step < end; step++) {
-        if (record) record_row(s, record, step, carried);
+        if (record && !tapes_filter) record_row(s, record, step, carried);
         sum_step(s, r, &g, FORWARD, factors, step, carried, weighted);
+        if (record && tapes_filter) record_row(s, record, step, weighted);
         if (step_closes[step]) close_sequences(s, r, &g, step, carried);
     }
     /* Each tile answers for its own growth alone, so that a repair can replace it. */

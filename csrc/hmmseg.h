@@ -24,7 +24,7 @@ extern "C" {
 
 /* What a kernel returns when every position can be reached. */
 #define HMMSEG_POSSIBLE (-1)
-/* What sum_product returns when a route that is not exact cannot vouch for its results. */
+/* What a recursion returns when a route that is not exact cannot vouch for its results. */
 #define HMMSEG_DOUBTFUL (-3)
 /* What a recursion returns once hmmseg_block.should_stop has said so. */
 #define HMMSEG_STOPPED (-4)
@@ -108,13 +108,14 @@ static inline size_t hmmseg_statistics_size(const hmmseg_source *source) {
     return source->width * (source->kind == HMMSEG_GAUSSIAN ? 3 : 1);
 }
 
-/* What sum_product does about weights that are too small for a double. */
+/* What a recursion does about states that fall very far behind. */
 typedef enum {
-    HMMSEG_EXACT,  /* redoes that stretch with a separate exponent for each state */
-    HMMSEG_SCALED, /* gives up */
-    /* Lifts them to a floor, so that all weights are upper bounds. If no block of a sequence is
-     * doubtful going both ways, the floor has added under 1e-120 of the likelihood. Posteriors
-     * under that are then 0. The filter and the outputs that are logs must not be asked for. */
+    HMMSEG_EXACT,  /* sum_product redoes that stretch with a separate exponent for each state */
+    HMMSEG_SCALED, /* sum_product gives up */
+    /* They are lifted to a floor, which makes all weights upper bounds and lets the chain forget.
+     * If no block of a sequence is doubtful going both ways, the best path is the exact one, and
+     * the floor has added under 1e-120 of the likelihood. Posteriors under that are 0. The filter,
+     * best_scores and the outputs that are logs must not be asked for. */
     HMMSEG_FLOORED
 } hmmseg_route;
 
@@ -131,6 +132,7 @@ typedef struct {
      * is known of what follows. */
     const double *leave;
     hmmseg_route route;
+    int is_serial; /* a hint that the chain forgets too slowly for the block to be cut up */
     /* Unless NULL, a long call asks this every few hundredths of a second. */
     int (*should_stop)(void *context);
     void *context;

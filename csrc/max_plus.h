@@ -35,10 +35,10 @@ INLINE void max_plus_steps(shape s, run *r) {
     vec *weighted = s.is_few ? few_weighted : work.weighted;
     double *record = r->tape ? best_score_plane(r) : NULL;
     if (s.is_few) copy_row(s, carried, work.carried);
-    find_peaks(s, r, work.scores);
     /* Without gaps, a move reaches every state, or none once the data are impossible. */
     bool all_reachable = false, has_gaps = r->has_gaps;
     for (size_t step = 0, end = r->steps; step < end; step++) {
+        prefetch_share(s, r, step);
         if (all_reachable) add_scores(s, r, true, carried, work.scores, step, weighted);
         else add_scores(s, r, false, carried, work.scores, step, weighted);
         if (record) record_row(s, record, step, weighted);
@@ -57,12 +57,18 @@ static void load_max_plus(run *r, const vec *logs) {
 
 static bool advance_max_plus(run *r, const void *output) {
     (void)output;
-    fill_scores(r, r->work->scores);
+    fill_scores_and_peaks(r, r->work->scores);
     WITH_SHAPE(r, s, false, max_plus_steps(s, r))
     return true;
 }
 
-static void save_max_plus(run *r, vec *logs) { copy_row(shape_of(r), logs, r->work->carried); }
+static void save_max_plus(run *r, vec *logs) {
+    vec *row = r->work->carried;
+    /* States that cannot be reached stay so, because they decide how scores are rounded. */
+    for (size_t at = 0; r->block->route == HMMSEG_FLOORED && at < row_size(shape_of(r)); at++)
+        row[at] = pick(is_forbidden(row[at]), row[at], vmax(row[at], splat(SCORE_FLOOR)));
+    copy_row(shape_of(r), logs, row);
+}
 
 OUTLINE int64_t run_max_plus(plan *p, double *next_enter, double *previous_leave, hmmseg_path path,
                              double *best_scores, size_t n_best) {
@@ -83,7 +89,12 @@ OUTLINE int64_t run_max_plus(plan *p, double *next_enter, double *previous_leave
     size_t state = block->leave ? 0 : n_states;
     for (size_t k = 1; block->leave && k < n_states; k++)
         if (block->leave[k] > block->leave[state]) state = k;
-    for (size_t i = p->n_runs; i-- > 0;) state = backtrack(&p->runs[i], state, path);
+    for (size_t i = p->n_runs; i-- > 0;) {
+        size_t first = backtrack(&p->runs[i], state, path);
+        if (block->route == HMMSEG_FLOORED && path_meets_floor(&p->runs[i], state))
+            return HMMSEG_DOUBTFUL;
+        state = first;
+    }
     for (size_t k = 0; k < n_states; k++) previous_leave[k] = k == state ? 0 : MINUS_INFINITY;
     return HMMSEG_POSSIBLE;
 }

@@ -37,8 +37,14 @@ static int64_t viterbi(const hmmseg_model *model, const void *x, size_t n, int32
     arena memory = arena_over(work);
     if (n == 0 || n > HMMSEG_MAX_BLOCK) return n ? HMMSEG_TOO_LONG : HMMSEG_POSSIBLE;
     set_up(&c, &memory, model, x, n);
-    return model->kernels->max_plus(model->best, &c.block, c.rest, c.enter, c.leave,
-                                    (hmmseg_path){path, sizeof *path}, NULL, 0);
+    const hmmseg_route routes[] = {HMMSEG_FLOORED, HMMSEG_EXACT};
+    int64_t status = HMMSEG_DOUBTFUL;
+    for (int i = !hmmseg_chain_may_underflow(model->best); status == HMMSEG_DOUBTFUL; i++) {
+        c.block.route = routes[i];
+        status = model->kernels->max_plus(model->best, &c.block, c.rest, c.enter, c.leave,
+                                          (hmmseg_path){path, sizeof *path}, NULL, 0);
+    }
+    return status;
 }
 
 static int64_t posterior(const hmmseg_model *model, const void *x, size_t n, double *table,

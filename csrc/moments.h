@@ -9,19 +9,6 @@ INLINE void count_symbols(shape s, const run *r, double *counts) {
     }
 }
 
-/* The sum over items of first * second, or with no `second` of first alone. */
-INLINE double sum_of_products(const run *r, const double *first, const double *second) {
-    vec sums[4] = {splat(0), splat(0), splat(0), splat(0)};
-    size_t i = 0, end = r->padded;
-    for (; i + 4 * WIDTH <= end; i += 4 * WIDTH)
-        for (size_t v = 0, at = i; v < 4; v++, at += WIDTH)
-            sums[v] = second ? fmadd(load(first + at), load(second + at), sums[v])
-                             : sums[v] + load(first + at);
-    for (; i < end; i += WIDTH)
-        sums[0] += second ? load(first + i) * load(second + i) : load(first + i);
-    return total((sums[0] + sums[1]) + (sums[2] + sums[3]));
-}
-
 /* Deviations are taken from each tile's own mean, so nothing cancels however far the data are from
  * 0 or from the model. This merges that mean and its weight into `moments`, and returns the root of
  * what the difference of the means adds to the sum of squares. */
@@ -73,7 +60,7 @@ static void add_correlated_moments(const run *r, const double *weights, double a
 
 /* Makes a column's missing values 0, and marks the rest with 1 in `present`, if any are missing. */
 static bool fill_gaps(const run *r, double *x, double *present) {
-    if (!isnan(sum_of_products(r, x, NULL))) return false;
+    if (!has_missing(r, x)) return false;
     EACH_ITEM_VECTOR(r, i) {
         mask is_present = equal(load(x + i), load(x + i));
         store(present + i, pick(is_present, splat(1), splat(0)));

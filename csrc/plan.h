@@ -50,7 +50,7 @@ static void make_plan(plan *p, arena *memory, hmmseg_task task, const hmmseg_cha
                       const hmmseg_block *block) {
     size_t n_states = chain->n_states;
     size_t planes = task == HMMSEG_FORWARD_BACKWARD ? 2 : task == HMMSEG_VITERBI ? 1 : 0;
-    bool has_lanes = block->length >= LANES * SHORTEST_STRETCH;
+    bool has_lanes = block->length >= LANES * SHORTEST_STRETCH && !block->is_serial;
     size_t rest = has_lanes ? block->length % LANES : 0, body = block->length - rest;
     carve_scratch(&p->work, memory, task, chain, &block->source);
     p->work.lane_moves =
@@ -68,11 +68,13 @@ static void make_plan(plan *p, arena *memory, hmmseg_task task, const hmmseg_cha
                    .length = i ? rest : body,
                    .impossible_at = SIZE_MAX};
         r->is_varying = block->varying.values != NULL;
-        r->is_floored = block->route == HMMSEG_FLOORED;
+        r->is_floored = block->route == HMMSEG_FLOORED && !chain->is_max_plus;
         r->has_gaps = (chain->has_gaps || r->is_varying) && !r->is_floored;
         r->may_fade = r->has_gaps || !chain->safe_moves;
         r->may_lead = n_states >= LEAST_STATES_TO_LEAD && !r->has_gaps && !r->is_varying &&
                       !is_sparse(chain, true) && !chain->moves[FORWARD].jumps;
+        r->is_steady = chain->is_steady && !r->is_varying && !r->is_floored && !r->may_lead;
+        r->tape_planes = planes;
         r->few_states = r->is_varying || !chain->moves[FORWARD].dense ? 0 : n_states;
         r->n_tiles = round_up(r->length, TILE) / TILE;
         r->offsets = carve(memory, TILE, sizeof *r->offsets);

@@ -5,8 +5,9 @@
 #define LEAST_FLOORED_SUM 0x1p-200
 #define FLOORS_SHARE 0x1p-400
 
-/* Where the current tile's planes are. On the scaled route the tape holds the predicted weights
- * and the densities; on the wide route it holds the two parts of the predicted weights. */
+/* Where the current tile's planes are. On the scaled route the tape holds the predicted weights (or
+ * with tapes_filter their product with the densities) and the densities; on the wide route it holds
+ * the two parts of the predicted weights. */
 INLINE double *predicted_plane(const run *r) {
     return r->tape ? r->tape + r->tile * 2 * plane_size(r) : r->work->recorded;
 }
@@ -16,7 +17,8 @@ INLINE double *factor_plane(const run *r) {
 }
 
 /* Also leaves posterior / beta in work->outgoing, if `for_counts`. */
-INLINE bool find_posterior_scaled(shape s, const run *r, const double *beta, bool for_counts) {
+INLINE bool find_posterior_scaled(shape s, const run *r, const double *beta, bool for_counts,
+                                  bool is_filter) {
     const double *predicted = predicted_plane(r), *densities = factor_plane(r);
     double *posterior = r->work->posterior, *outgoing = r->work->outgoing;
     vec lowest = splat(1);
@@ -25,14 +27,15 @@ INLINE bool find_posterior_scaled(shape s, const run *r, const double *beta, boo
         EACH_STATE(s, k)
             EACH_VECTOR(s, u) {
                 size_t at = k * PITCH + i + u * WIDTH;
-                vec alpha = load(predicted + at) * load(densities + at);
+                vec alpha = load(predicted + at) * (is_filter ? splat(1) : load(densities + at));
                 sum[u] = beta ? fmadd(alpha, load(beta + at), sum[u]) : sum[u] + alpha;
             }
         EACH_VECTOR(s, u) lowest = vmin(lowest, sum[u]), sum[u] = 1 / sum[u];
         EACH_STATE(s, k)
             EACH_VECTOR(s, u) {
                 size_t at = k * PITCH + i + u * WIDTH;
-                vec alpha = load(predicted + at) * load(densities + at) * sum[u];
+                vec alpha =
+                    load(predicted + at) * (is_filter ? splat(1) : load(densities + at)) * sum[u];
                 if (for_counts) store(outgoing + at, alpha);
                 store(posterior + at, vmin(beta ? alpha * load(beta + at) : alpha, splat(1)));
             }
@@ -98,9 +101,12 @@ static bool find_posterior(const run *r, const double *beta, bool for_counts) {
         find_posterior_wide(r, beta);
         return true;
     }
-    if (!beta) WITH_STATES(r, s, true, false, return find_posterior_scaled(s, r, NULL, false))
-    if (for_counts) WITH_STATES(r, s, true, false, return find_posterior_scaled(s, r, beta, true))
-    WITH_STATES(r, s, true, false, return find_posterior_scaled(s, r, beta, false))
+    if (!r->tapes_filter)
+        WITH_STATES(r, s, true, false, return find_posterior_scaled(s, r, beta, for_counts, false))
+    if (!beta) WITH_STATES(r, s, true, false, return find_posterior_scaled(s, r, NULL, false, true))
+    if (for_counts)
+        WITH_STATES(r, s, true, false, return find_posterior_scaled(s, r, beta, true, true))
+    WITH_STATES(r, s, true, false, return find_posterior_scaled(s, r, beta, false, true))
 }
 
 INLINE void find_modes(shape s, const run *r, double *modes) {

@@ -15,6 +15,12 @@ typedef struct {
     size_t item, sequence;
 } mark;
 
+/* LANES pieces of memory. */
+typedef struct {
+    uintptr_t first;
+    size_t stride, bytes;
+} strips;
+
 /* What sum-product carries besides its rows. */
 typedef struct {
     vec peak[2];   /* the largest weight before the move */
@@ -58,6 +64,8 @@ typedef struct {
     bool has_gaps;     /* a move may leave a state with no weight */
     bool may_fade;     /* or with very little */
     bool may_lead;     /* steps may be taken from the leading states alone */
+    bool is_steady;    /* weights need only be rescaled now and then */
+    bool tapes_filter; /* the tape has the weights after each observation, not before */
     size_t few_states; /* K, if it is to be a compile-time constant; else 0 */
 
     /* The current tile. Item i is at position base + offsets[i] of the block. Items from `count`
@@ -65,11 +73,14 @@ typedef struct {
     size_t tile, steps, count, padded, base, n_marks;
     uint32_t *offsets;
     size_t next_stop[LANES];
-    bool is_going_back;
+    bool is_going_back, reads_back;
     bool safe_densities; /* each is zero by the model, or SAFE_FACTOR of the largest or more */
 
     gauges gauges;
-    double *tape;         /* per tile, the planes that the way back needs; may be NULL */
+    double *tape; /* per tile, the planes that the way back needs; may be NULL */
+    size_t tape_planes;
+    double *table;        /* the [length][K] output that this pass writes, if any */
+    strips wanted[3];     /* of the tape, the data and that table, by the next tile */
     vec *checkpoints;     /* per tile, the row of logs at its end */
     double *open_parts;   /* per tile and lane, the log-likelihood since a sequence last closed */
     bool *safe_tiles;     /* per tile, safe_densities */
@@ -253,6 +264,36 @@ static size_t find_marks(run *r, size_t shift) {
     return n_marks;
 }
 
+/* The lanes are too many streams for the processor to foresee. */
+static void foresee(run *r, bool is_going_back) {
+    const hmmseg_source *source = &r->block->source;
+    size_t steps = TILE / LANES, tape_bytes = r->tape ? r->tape_planes * plane_size(r) * 8 : 0;
+    size_t next = is_going_back ? r->base - steps : r->base + steps;
+    size_t row_bytes = source->kind == HMMSEG_TABLE    ? source->symbol_bytes
+                       : source->kind == HMMSEG_LINEAR ? 0
+                       : source->kind == HMMSEG_SCORES ? 8 * r->n_states
+                                                       : 8 * source->width;
+    size_t table_bytes = r->table ? 8 * r->n_states : 0;
+    if (is_going_back && !r->reads_back) row_bytes = 0;
+    r->wanted[0] =
+        (strips){(uintptr_t)r->tape + (is_going_back ? r->tile - 1 : r->tile + 1) * tape_bytes,
+                 tape_bytes / LANES, tape_bytes <= 1 << 19 ? tape_bytes / LANES : 0};
+    r->wanted[1] = (strips){(uintptr_t)source->data + next * row_bytes, r->stretch * row_bytes,
+                            steps * row_bytes};
+    r->wanted[2] = (strips){(uintptr_t)r->table + r->base * table_bytes, r->stretch * table_bytes,
+                            steps * table_bytes};
+}
+
+/* Asking for a share of it at each step keeps the requests from queueing. */
+INLINE void prefetch_share(shape s, const run *r, size_t step) {
+    size_t every = TILE / LANES / LANES;
+    if (!s.has_lanes || step % every) return;
+    for (size_t i = 0; i < 3; i++) {
+        uintptr_t at = r->wanted[i].first + step / every * r->wanted[i].stride;
+        for (uintptr_t end = at + r->wanted[i].bytes; at < end; at += CACHE_LINE) prefetch(at);
+    }
+}
+
 static void seek_tile(run *r, size_t tile) {
     scratch *work = r->work;
     size_t done = tile * steps_per_tile(r);
@@ -263,6 +304,7 @@ static void seek_tile(run *r, size_t tile) {
     r->count = r->steps * r->lanes;
     r->padded = round_up(r->count, LANES);
     r->n_marks = find_marks(r, 1);
+    foresee(r, r->is_going_back);
     memset(work->step_closes, 0, TILE * sizeof *work->step_closes);
     if (r->n_marks) memset(work->closes, 0, r->count * sizeof *work->closes);
     for (size_t m = 0; m < r->n_marks; m++) {

@@ -252,7 +252,7 @@ INLINE void store_whole(void *to, size_t bytes, vec v) {
 /* The address need not exist. */
 INLINE void prefetch(uintptr_t address) {
 #if HAS_VECTORS
-    __builtin_prefetch((const void *)address);
+    __builtin_prefetch((const void *)address, 0, 2);
 #else
     (void)address;
 #endif

@@ -70,6 +70,12 @@ INLINE void find_peaks(shape s, const run *r, const double *scores) {
     }
 }
 
+static void fill_scores_and_peaks(const run *r, double *plane) {
+    fill_scores(r, plane);
+    if (r->block->source.kind != HMMSEG_GAUSSIAN || tile_has_pins(r))
+        WITH_STATES(r, s, false, false, find_peaks(s, r, plane))
+}
+
 static bool densities_are_safe(const run *r, const double *scores) {
     vec lowest = splat(0);
     for (size_t k = 0; k < r->n_states; k++)
@@ -103,8 +109,7 @@ static void fill_densities(run *r, double *plane) {
     bool is_tabulated = r->block->source.kind == HMMSEG_TABLE && !tile_has_pins(r);
     bool has_gaps = r->has_gaps;
     if (!is_tabulated || has_gaps) {
-        fill_scores(r, plane);
-        WITH_STATES(r, s, false, false, find_peaks(s, r, plane))
+        fill_scores_and_peaks(r, plane);
     } else {
         locate_rows(r);
         gather_plane(r, r->n_states, 1, r->work->peaks);

@@ -26,8 +26,11 @@ static bool smooth(plan *p, const hmmseg_forward_output *forward,
 
 OUTLINE int64_t run_sum_product(plan *p, const hmmseg_forward_output *forward,
                                 const hmmseg_backward_output *backward) {
-    for (size_t i = 0; i < p->n_runs; i++)
+    for (size_t i = 0; i < p->n_runs; i++) {
+        p->runs[i].tapes_filter = !backward || !(backward->gains || backward->log_posterior);
+        p->runs[i].table = forward->filter;
         if (!forward_run_of(p, i, forward)) return HMMSEG_DOUBTFUL;
+    }
     if (backward && first_impossible(p) == HMMSEG_POSSIBLE && !smooth(p, forward, backward))
         return HMMSEG_DOUBTFUL;
     forward->log_likelihoods[p->runs[0].block->n_stops] = 0;

@@ -91,8 +91,22 @@ INLINE void move(shape s, const run *r, gauges *g, int direction, const vec *in,
 /* `factors` is a plane of densities, or on the wide route of scores. */
 INLINE void sum_step(shape s, run *r, gauges *g, int direction, const double *factors, size_t step,
                      vec *carried, vec *weighted) {
-    if (s.is_wide) weigh_wide(s, r, g, direction, carried, factors, step, weighted);
-    else weigh_scaled(s, r, g, carried, factors, step, weighted);
+    /* Weights do not grow, so a check now and then and at each end covers the steps between. */
+    bool is_last = direction == FORWARD ? step + 1 == r->steps : step == 0;
+    bool rescales = !r->is_steady || step % 4 == 0 || is_last ||
+                    r->work->step_closes[step - (direction == BACKWARD)];
+    prefetch_share(s, r, step);
+    if (!s.is_wide && !rescales) {
+        EACH_STATE(s, k)
+            EACH_VECTOR(s, u)
+                weighted[k * VECTORS(s) + u] =
+                    carried[k * VECTORS(s) + u] * load_step(s, factors + k * PITCH, step, u);
+        EACH_VECTOR(s, u) g->offset[u] += load_step(s, r->work->peaks, step, u);
+    } else if (s.is_wide) {
+        weigh_wide(s, r, g, direction, carried, factors, step, weighted);
+    } else {
+        weigh_scaled(s, r, g, carried, factors, step, weighted);
+    }
     select_step(s, r, direction, step);
     move(s, r, g, direction, weighted, carried);
 }

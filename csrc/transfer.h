@@ -28,7 +28,8 @@ INLINE void read_lanes(const run *r, const double *table, size_t width, double *
             vec square[WIDTH];
             for (size_t i = 0; i < WIDTH; i++) {
                 square[i] = load(from + i * stride + j);
-                if (j % 8 == 0) prefetch_next_tile(r, from + i * stride + j, 8 * width);
+                if (j % 8 == 0 && !r->wanted[1].bytes)
+                    prefetch_next_tile(r, from + i * stride + j, 8 * width);
             }
             transpose(square);
             for (size_t i = 0; i < WIDTH; i++) store(plane + next_slot(&slots), square[i]);
@@ -79,7 +80,8 @@ INLINE void write_entries(const run *r, const double *plane, size_t width, size_
             transpose(square);
             for (size_t i = 0; i < WIDTH; i++) {
                 char *to = (char *)table + (first + i * stride + j) * entry_bytes;
-                if (j * entry_bytes % 64 == 0) prefetch_next_tile(r, to, entry_bytes * width);
+                if (j * entry_bytes % 64 == 0 && table != r->table)
+                    prefetch_next_tile(r, to, entry_bytes * width);
                 if (entry_bytes == 8) store((double *)(void *)to, square[i]);
                 else store_whole(to, entry_bytes, square[i]);
             }

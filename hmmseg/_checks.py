@@ -18,6 +18,8 @@ def as_numbers(values: ArrayLike, name: str, *shapes: str) -> Floats:
     """Return a read-only copy that has one of `shapes`, such as "K, d"."""
     try:
         given = np.asarray(values)
+        if given.ndim > 32:  # NumPy cannot walk through more
+            raise ValueError("it is nested too deeply")
         if given.dtype.kind not in "biufO":
             words = (
                 (i, v) for i, v in np.ndenumerate(np.array(values, object)) if isinstance(v, str)
@@ -55,9 +57,11 @@ def as_probabilities(values: ArrayLike, name: str, *shapes: str) -> Floats:
 
 
 def _are_distributions(array: Floats) -> bool:
-    if not (array.min() >= 0 and array.max() <= 1):
+    # A fit checks each of its models, and argmin is much quicker to call than min.
+    if not (array.item(array.argmin()) >= 0 and array.item(array.argmax()) <= 1):
         return False
-    return bool(np.abs(np.add.reduce(array, -1) - 1).max() <= _ROUNDING_ERROR)
+    errors = np.abs(np.add.reduce(array, -1) - 1)
+    return bool(errors.item(errors.argmax()) <= _ROUNDING_ERROR)
 
 
 def row_divisors(sums: Floats, n_entries: int | Array, name: str) -> Floats | None:
@@ -99,7 +103,7 @@ def _place(name: str, index: tuple[Any, ...]) -> str:
 
 def require(holds: Array, values: Array, name: str, mend: str) -> None:
     """Raise ValueError for the first of `values` at which `holds` is false."""
-    if not holds.all():
+    if np.count_nonzero(holds) < holds.size:
         index = np.unravel_index(holds.argmin(), holds.shape)
         raise ValueError(f"{_place(name, index)} is {values[index]}; {mend}")
 
@@ -108,9 +112,9 @@ def as_count(value: Any, name: str, least: int = 0, most: int = 2**62) -> int:
     if type(value) is int and least <= value <= most:
         return value
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} is {value!r}; give a whole number, {least} or more")
+        raise ValueError(f"{name} is {value!r:.60}; give a whole number, {least} or more")
     if int(value) > most:
-        raise ValueError(f"{name} is {value}; give at most {most}")
+        raise ValueError(f"{name} is {value!s:.60}; give at most {most}")
     return int(value)
 
 
@@ -134,5 +138,5 @@ def as_generator(rng: Any) -> np.random.Generator:
 
 
 def read_only(array: Array) -> Array:
-    array.flags.writeable = False
+    array.setflags(write=False)
     return array

@@ -107,7 +107,7 @@ def prepare(model: Model, key: object, build: Callable[[Backend], Prepared]) -> 
 def require_model(model: object) -> None:
     if not isinstance(model, Model):
         mend = "give model.expanded" if hasattr(model, "expanded") else "give an HMM"
-        raise ValueError(f"model is a {type(model).__name__}; {mend}")
+        raise ValueError(f"model has type {type(model).__name__}; {mend}")
 
 
 def require_unchanging(model: Model, purpose: str) -> None:

@@ -97,11 +97,17 @@ class Rules:
             return old
         if (extra := self.pseudocounts.get(name)) is not None:
             counts = counts + extra
-        flat, counts, rows = old.ravel(), np.where(old > 0, counts, 0).ravel(), parameter.rows()
+        counts, owners = np.where(old > 0, counts.reshape(old.shape), 0), parameter.owners
         if (groups := self.groups.get(name)) is not None:
-            return tied_shares(counts, flat, rows, groups).reshape(old.shape)
-        totals = np.bincount(rows, counts)[rows]
-        shares = np.where(totals > EMPTY_WEIGHT, counts / np.maximum(totals, EMPTY_WEIGHT), flat)
+            tied = tied_shares(counts.ravel(), old.ravel(), parameter.rows(), groups)
+            return tied.reshape(old.shape)
+        if owners is None or len(old) == (owners[-1] + 1) ** 2:
+            counts = counts.reshape(-1, old.shape[-1] if owners is None else owners[-1] + 1)
+            totals = np.add.reduce(counts, 1, keepdims=True)
+        else:
+            totals = np.bincount(owners, counts)[owners]
+        shares = old.reshape(counts.shape).copy()
+        np.divide(counts, totals, out=shares, where=totals > EMPTY_WEIGHT)
         return shares.reshape(old.shape)
 
     def nearest(self, name: str, parameter: Parameter, values: Floats) -> Floats:
@@ -139,18 +145,22 @@ class Rules:
             is_free = is_free & np.tri(values.shape[-1], dtype=bool)
         elif kind in ("probability", "distribution"):
             is_free = is_free & (values > 0)
+        if name not in self.groups:
+            sums = np.bincount(parameter.rows(), is_free.ravel()) if kind == "distribution" else 0
+            return int(np.count_nonzero(is_free) - np.count_nonzero(sums))
         at = np.flatnonzero(is_free)
-        distinct, numbers = np.unique(
-            self.groups[name][at] if name in self.groups else at, return_inverse=True
-        )
+        distinct, numbers = np.unique(self.groups[name][at], return_inverse=True)
         if kind != "distribution" or not len(at):
             return len(distinct)
         rows, places = np.unique(parameter.rows()[at], return_inverse=True)
         if len(distinct) == len(at):
             return len(at) - len(rows)
-        members = np.zeros((len(rows), len(distinct)))
-        np.add.at(members, (places, numbers), 1)
-        return len(distinct) - int(np.linalg.matrix_rank(members @ members.T))
+        from scipy.sparse import csr_array
+
+        members = csr_array((np.ones(len(at)), (places, numbers)))
+        return len(distinct) - int(
+            np.linalg.matrix_rank((members @ members.T).toarray(), hermitian=True)
+        )
 
 
 def between(parameter: Parameter, values: Floats, share: float) -> Floats:

@@ -26,7 +26,7 @@ class Resolution:
     def least_variances(self, means: Floats, variances: Floats) -> Floats:
         """A narrower state has all but a millionth of its weight on one value, or is rounding."""
         gaps = self.upper_bound
-        if not (variances > 1e-5 * gaps**2).all():  # only then is a pass over the data worth it
+        if np.count_nonzero(variances <= 1e-5 * gaps**2):  # only then is a full pass worth it
             gaps = self.least
         deviations = np.maximum(1e-3 * gaps, 8 * np.spacing(np.abs(means)))
         return np.asarray(np.maximum(deviations**2, 1e-290))

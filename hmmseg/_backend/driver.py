@@ -78,6 +78,7 @@ SMOOTHING = Task(True, 16, 1e-12)
 BEST_PATH = Task(True, 8, 0)
 # For results in which a probability under 1e-120 may be 0.
 PROBABILITIES = SMOOTHING._replace(shortcuts=(SMOOTHING._replace(route=FLOORED),))
+VITERBI = BEST_PATH._replace(shortcuts=(BEST_PATH._replace(route=FLOORED),))
 LIKELIHOOD = FORWARD._replace(shortcuts=(FORWARD._replace(route=SCALED), *PROBABILITIES.shortcuts))
 
 
@@ -168,14 +169,15 @@ class Seams:
 
     def block(self, index: int) -> Block:
         start, stop = self.edges[index : index + 2]
-        return self._cut(start, stop, self._enters[start], self._leaves.get(stop))
+        enter, leave = self._enters[start], self._leaves.get(stop)
+        return self._cut(start, stop, enter, leave, self._forgets_slowly)
 
     def rough_block(self, start: int, stop: int) -> Block:
         """Cut a block anywhere, with boundaries that will never be verified."""
         reach = 2 * self._first_reach
         enter = self._enters[start] if start in self._enters else self._look_back(start, reach)
         leave = self._leaves[stop] if stop in self._leaves else self._look_ahead(stop, None, reach)
-        return self._cut(start, stop, enter, leave)
+        return self._cut(start, stop, enter, leave, self._forgets_slowly)
 
     def repair(self, run: Callable[[int], Outcome], changed: Iterable[int] = ()) -> set[int]:
         """Run the blocks whose boundaries were wrong or whose scores `changed`, and list them."""
@@ -216,6 +218,9 @@ class Seams:
         """A few seams show how far to look. If none does, the chain does not forget."""
         probes = seams[len(seams) // 2 :: -max(len(seams) // 2, _SEAMS_PER_PROBE)]
         reach = max(map(self._probe, probes), default=0)
+        # Where sequences end, a chain forgets at once.
+        is_slow = bool(probes) and not 0 < 4 * reach <= max(self.edges[1], 1024)
+        self._forgets_slowly = is_slow and len(self.feed.stops) < 8 * self.n_blocks
 
         def guess(seam: int) -> None:
             enter = self._enters[seam] = self._look_back(seam, reach * 3 // 2)
@@ -264,13 +269,22 @@ class Seams:
         stops = self.feed.stops
         return position == 0 or bool(stops[stops.searchsorted(position)] == position)
 
-    def _cut(self, start: int, stop: int, enter: Floats | None, leave: Floats | None) -> Block:
+    def _cut(
+        self,
+        start: int,
+        stop: int,
+        enter: Floats | None,
+        leave: Floats | None,
+        is_serial: bool = True,
+    ) -> Block:
         stops = self.feed.stops
         first, last = stops.searchsorted((start, stop), "right").tolist()
         if start == (stops[first - 1] if first else 0):
             enter = None if start else self._enters[0]
         source = self.feed.source(start, stop)
-        return Block(start, stop, source, stops[first:last] - start, enter, leave, self.task.route)
+        return Block(
+            start, stop, source, stops[first:last] - start, enter, leave, self.task.route, is_serial
+        )
 
 
 class Sweep(Generic[Value]):

@@ -58,6 +58,7 @@ class Block(NamedTuple):
     enter: Floats | None  # None if a sequence starts here
     leave: Floats | None  # None if nothing is known of what follows
     route: int = EXACT
+    is_serial: bool = False  # a hint that the chain forgets too slowly for it to be cut up
 
 
 class Outcome(NamedTuple):

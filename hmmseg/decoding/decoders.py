@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmmseg._backend.driver import BEST_PATH, PROBABILITIES, Feed, sweep
+from hmmseg._backend.driver import BEST_PATH, PROBABILITIES, VITERBI, Feed, sweep
 from hmmseg._backend.protocol import Block, Outcome
 from hmmseg._checks import as_non_negative, as_numbers, as_parameters, require
 from hmmseg._frozen import Frozen
@@ -201,7 +201,8 @@ def _find_best_path(request: Request, path: States) -> None:
     feed: Feed = request.evidence
     if trellis.varying or trellis.state_of is not None:
         feed = TrellisFeed(request, trellis, feed.source)
-    sweep(recursion, feed, BEST_PATH, path_visitor(recursion, trellis, path))
+    task = VITERBI if trellis.state_of is None else BEST_PATH
+    sweep(recursion, feed, task, path_visitor(recursion, trellis, path))
 
 
 def _find_modes(request: Request, path: States) -> None:

@@ -61,7 +61,7 @@ class Gamma(Family):
         return np.where(rng.random(len(means)) < zero_probs, 0, amounts)
 
     def terms(self, x: Floats, **parameters: Floats) -> Sequence[Array]:
-        return [x == 0, x > 0, x, np.log(np.where(x > 0, x, 1))]
+        return [x == 0, x > 0, x, np.log(x + (x == 0) if 0 in x else x)]
 
     def coefficients(self) -> Sequence[Floats | float] | None:
         if self.shapes.max() > _SHARPEST_LINEAR or self.means.min() < 1e-100:
@@ -149,7 +149,10 @@ class VonMises(Family):
         return rng.vonmises(means, concentrations)
 
     def terms(self, x: Floats, **parameters: Floats) -> Sequence[Floats]:
-        return [np.cos(x), np.sin(x)]
+        # One tangent takes a fraction of the time of a sine and a cosine.
+        slopes = np.tan(x / 2)
+        scales = 2 / (1 + slopes * slopes)
+        return [scales - 1, scales * slopes]
 
     def coefficients(self) -> Sequence[Floats | float] | None:
         if (sharpness := self.concentrations).max() > _SHARPEST_LINEAR:
@@ -225,8 +228,12 @@ class StudentT(Family):
         from scipy.special import poch
 
         peaks = np.log(poch(dofs / 2, 0.5) / (np.sqrt(np.pi * dofs) * scales))
-        z = (x - locations) / (scales * np.sqrt(dofs))
-        return np.asarray(peaks - (dofs + 1) / 2 * np.log1p(z * z))
+        scores = x - locations
+        scores /= scales * np.sqrt(dofs)
+        np.log1p(np.square(scores, out=scores), out=scores)
+        scores *= (dofs + 1) / -2
+        scores += peaks
+        return scores
 
     def draw(
         self, rng: np.random.Generator, locations: Floats, scales: Floats, dofs: Floats

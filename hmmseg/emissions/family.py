@@ -113,13 +113,9 @@ class Family(Startable):
         values = as_floats(x)
         if self._coefficients is None:
             return Source(SCORES, self._scores(values))
-        is_valid = self.accepts(values)
         terms = np.empty((self._coefficients.shape[1], len(values)))
-        if (valid := values if is_valid.all() else values[is_valid]) is not values:
-            terms[:] = np.where(np.isnan(values), 0, np.nan)
-        at: Any = slice(None) if valid is values else is_valid
-        for row, term in zip(terms, [np.ones(1), *self.terms(valid, **self._grid)], strict=True):
-            row[at] = term
+        for chunk in self._chunks(len(values), 4):
+            self._fill_terms(values[chunk], terms[:, chunk])
         return Source(LINEAR, terms.T, self._coefficients)
 
     def find_fault(self, x: Array) -> Fault | None:
@@ -179,8 +175,16 @@ class Family(Startable):
         matrix = np.column_stack(np.broadcast_arrays(*columns))
         return matrix if (np.abs(matrix[matrix != -np.inf]) < 1e100).all() else None
 
-    def _chunks(self, length: int) -> list[slice]:
-        step = max(_CHUNK_SIZE // self.n_states, 256)
+    def _fill_terms(self, x: Floats, rows: Floats) -> None:
+        at: Any = slice(None)
+        if not (is_valid := self.accepts(x)).all():
+            rows[:], at = np.where(np.isnan(x), 0, np.nan), is_valid
+        rows[0][at] = 1
+        for row, term in zip(rows[1:], self.terms(x[at], **self._grid), strict=True):
+            row[at] = term
+
+    def _chunks(self, length: int, width: int = 0) -> list[slice]:
+        step = max(_CHUNK_SIZE // (width or self.n_states), 256)
         return [slice(start, start + step) for start in range(0, max(length, 1), step)]
 
     def _scores(self, x: Floats) -> Floats:

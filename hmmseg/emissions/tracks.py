@@ -15,6 +15,8 @@ from hmmseg.emissions.tables import COUNT_LIMIT, TABLE_SIZE, Table, is_count, ro
 from hmmseg.parameters import Kind, Rules, Values
 from hmmseg.sequences import Sequences
 
+_CHUNK_SIZE = 1 << 15  # counts handled at a time, so that they stay in the cache
+
 
 class Bernoulli(Startable):
     """Each state emits d marks that are 0 or 1, independently of one another.
@@ -49,8 +51,7 @@ class Bernoulli(Startable):
         marks = as_rows(x)
         n_words = 1 << min(marks.shape[1], 32)
         if n_words * self.n_states <= TABLE_SIZE and n_words <= len(x) and _are_marks(marks):
-            bits = np.exp2(np.arange(marks.shape[1], dtype=np.float32))
-            return self._table.source(np.einsum("nd,d->n", marks.astype(np.float32), bits))
+            return self._table.source(_words_of(marks))
         return Source(SCORES, self._scores(marks))
 
     def find_fault(self, x: Array) -> Fault | None:
@@ -102,6 +103,15 @@ class Bernoulli(Startable):
         return Table(words, self._scores(words))
 
 
+def _words_of(marks: Array) -> Array:
+    """Read each row as a number whose lowest bit is the first mark."""
+    words: Array = np.zeros(len(marks), np.uint8 if marks.shape[1] <= 8 else np.int32)
+    for column in marks.T[::-1]:
+        words += words
+        np.add(words, column, out=words, casting="unsafe")
+    return words
+
+
 def _are_marks(x: Array) -> bool:
     if x.dtype.kind == "f":
         return bool(((x == 0) | (x == 1)).all())
@@ -144,23 +154,14 @@ class Multinomial(Startable):
         return len(self.probs[0])
 
     def source(self, x: Array) -> Source:
-        from scipy.special import gammaln
-
-        counts, is_faulty = self._counts(x)
-        terms = np.empty((self.n_columns + 1, len(x)))
-        terms[:-1] = counts.T
-        totals = terms[:-1].sum(axis=0)
-        if (most := totals.max()) < counts.size:
-            factorials = gammaln(np.arange(1, most + 2))
-            orders = factorials[totals.astype(np.intp)], factorials[terms[:-1].astype(np.intp)]
-        else:
-            orders = gammaln(totals + 1), gammaln(terms[:-1] + 1)
-        terms[-1] = np.where(is_faulty, np.nan, orders[0] - orders[1].sum(axis=0))
+        terms, step = np.empty((self.n_columns + 1, len(x))), _CHUNK_SIZE // self.n_columns + 1
+        for start in range(0, len(x), step):
+            _fill_terms(x[start : start + step], terms[:, start : start + step])
         return Source(LINEAR, terms.T, np.column_stack([log(self.probs), np.ones(self.n_states)]))
 
     def find_fault(self, x: Array) -> Fault | None:
         mend = "; give whole numbers, 0 or more, or a whole row of NaN if it is missing"
-        return first_fault(self._counts(x)[1], x, mend)
+        return first_fault(_counts(x)[1], x, mend)
 
     def step_bytes(self, n_states: int) -> int:
         return 32 * self.n_columns + 16 * n_states
@@ -171,7 +172,7 @@ class Multinomial(Startable):
         return rng.multinomial(self.n_trials, self.probs[states])
 
     def sample_like(self, x: Array, states: States, rng: np.random.Generator) -> Array:
-        return rng.multinomial(self._counts(x)[0].sum(axis=1).astype(np.int64), self.probs[states])
+        return rng.multinomial(_counts(x)[0].sum(axis=1).astype(np.int64), self.probs[states])
 
     def moments(self) -> tuple[Floats, Floats] | None:
         if self.n_trials is None:
@@ -198,7 +199,7 @@ class Multinomial(Startable):
         return np.asarray(np.sqrt(counts / np.where(totals > 0, totals, np.nan)))
 
     def statistics(self, x: Array, weights: Floats) -> Floats:
-        return weights.T @ self._counts(x)[0]
+        return weights.T @ _counts(x)[0]
 
     def summed_statistics(self, source: Source, sums: Floats) -> Floats:
         return sums[:, :-1]
@@ -212,11 +213,28 @@ class Multinomial(Startable):
     def state_order(self) -> Ints:
         return np.lexsort(-self.probs.T[::-1])
 
-    @staticmethod
-    def _counts(x: Array) -> tuple[Floats, Array]:
-        """Return rows that are 0 where missing or faulty, and mark those that are faulty."""
-        counts = as_floats(x)
-        if (is_valid := is_count(counts, COUNT_LIMIT)).all():
-            return counts, np.zeros(len(x), bool)
-        is_whole = np.asarray(is_valid.all(axis=1))
-        return np.where(is_whole[:, None], counts, 0), ~is_whole & ~np.isnan(counts).all(axis=1)
+
+def _counts(x: Array) -> tuple[Array, Array]:
+    """Return rows that are 0 where missing or faulty, and mark those that are faulty."""
+    if x.dtype.kind == "f" or x.min(initial=0) < 0 or x.max(initial=0) >= COUNT_LIMIT:
+        x = as_floats(x)
+        if not (is_valid := is_count(x, COUNT_LIMIT)).all():
+            is_whole = np.asarray(is_valid.all(axis=1))
+            return np.where(is_whole[:, None], x, 0), ~is_whole & ~np.isnan(x).all(axis=1)
+    return x, np.zeros(len(x), bool)
+
+
+def _fill_terms(x: Array, terms: Floats) -> None:
+    """They are the counts, and the log of the number of orders that the trials could come in."""
+    from scipy.special import gammaln
+
+    counts, is_faulty = _counts(x)
+    terms[:-1] = counts.T
+    totals = terms[:-1].sum(axis=0)
+    if (most := totals.max()) < counts.size:
+        factorials = gammaln(np.arange(1, most + 2))
+        whole, parts = (factorials.take(own.astype(np.intp)) for own in (totals, terms[:-1]))
+    else:
+        whole, parts = gammaln(totals + 1), gammaln(terms[:-1] + 1)
+    terms[-1] = whole - parts.sum(axis=0)
+    terms[-1][is_faulty] = np.nan

@@ -70,6 +70,7 @@ cdef extern from "hmmseg.h" nogil:
         const double *enter
         const double *leave
         hmmseg_route route
+        int is_serial
         int (*should_stop)(void *context) noexcept nogil
         void *context
 

@@ -13,7 +13,7 @@ cdef class Handle:
 
     cdef hmmseg_model model
     cdef object owners
-    cdef size_t row_bytes
+    cdef size_t row_bytes, brief_bytes
 
     def __cinit__(self, Kernels owner not None, MaxPlus best, SumProduct sums, source):
         cdef Loan loan = Loan.__new__(Loan)
@@ -30,6 +30,7 @@ cdef class Handle:
         if sums is not None:
             chains[1] = sums.chain
         self.model = hmmseg_model_of(owner.kernels, chains[0], chains[1], layout)
+        self.brief_bytes = self.model.work_bytes(&self.model, BRIEF // self.model.n_states)
 
     @property
     def address(self):
@@ -59,11 +60,13 @@ cdef class Handle:
         ):
             return False
         cdef void *out = NULL if result is None else loan.any_view(result).buf
-        cdef void *work = loan.work(self.model.work_bytes(&self.model, length))
+        cdef void *work
         cdef int64_t status
         if length * self.model.n_states <= BRIEF:
+            work = loan.work(self.brief_bytes)
             status = run_model(&self.model, view.buf, length, out, total, work)
         else:
+            work = loan.work(self.model.work_bytes(&self.model, length))
             with nogil:
                 status = run_model(&self.model, view.buf, length, out, total, work)
         return status == HMMSEG_POSSIBLE

@@ -144,7 +144,7 @@ cdef class Loan:
         return self.floats(array, n_states * hmmseg_statistics_size(source), PyBUF_WRITABLE)
 
     cdef int block(self, block, size_t n_states, size_t n_slots, hmmseg_block *to) except -1:
-        start, stop, source, stops, enter, leave, to.route = block
+        start, stop, source, stops, enter, leave, to.route, to.is_serial = block
         to.length, to.n_stops = stop - start, len(stops)
         if not 1 <= to.length <= HMMSEG_MAX_BLOCK:
             raise ValueError(f"a kernel cannot take a block of {to.length} positions")
