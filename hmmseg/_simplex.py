@@ -30,6 +30,10 @@ def tied_shares(counts: Floats, old: Floats, rows: Array, groups: Array) -> Floa
         np.add.at(sizes, ((has_tie.cumsum() - 1)[rows[at]], members), parts)
         start = np.bincount(members, shares[at]) / sizes.sum(axis=0)
         shares[at] = _newton(totals, sizes, room[has_tie], start)[members] * parts
+        # The solver is least exact in rows with few counts, whose untied entries can make up.
+        tied, rest = (np.bincount(rows, shares * own) for own in (is_tied, is_free & ~is_tied))
+        scales = np.divide(room - tied, rest, out=np.ones(len(rest)), where=rest > 1e-6)
+        shares *= np.where(is_free & ~is_tied, scales[rows], 1)
     return shares
 
 

@@ -174,3 +174,11 @@ def test_a_path_scores_the_same_from_its_counts(engine):
                 assert found == pytest.approx(expected, rel=1e-10, abs=1e-10)
                 n_possible += expected > -np.inf
     assert n_possible > 100
+
+
+def test_an_outlier_takes_no_state_when_some_parts_are_given():
+    x = np.repeat([0.0, 3, 0, 3], 75) + np.random.default_rng(0).normal(size=300)
+    x[100] = -9999
+    estimator = estimators.GaussianHMM(2, init_params="tmc")
+    estimator.startprob_ = [0.5, 0.5]
+    assert_allclose(np.sort(estimator.fit(x[:, None]).means_[:, 0]), [0, 3], atol=0.2)

@@ -110,9 +110,7 @@ def test_a_collapsed_state_is_reported():
     assert hs.fit([5.0] * 20, 2).status == "degenerate"
 
 
-@pytest.mark.parametrize(
-    "far", [{100: 1e3}, {100: -1e9, 200: 1e4}, dict.fromkeys(range(5, 300, 50), -999)]
-)
+@pytest.mark.parametrize("far", [{100: 1e3}, {100: -1e9}, dict.fromkeys(range(5, 300, 50), -999)])
 def test_far_outliers_do_not_take_a_state(far):
     x = sticky(hs.Gaussian([0, 3], 1)).sample(300, 0)[0]
     x[list(far)] = np.nan

@@ -71,10 +71,7 @@ assert hs.load("small.json") == model
     run(script, tmp_path)
 
 
-THREAD_ERROR = pytest.mark.xfail(reason="a thread that cannot start is a RuntimeError")
-
-
-@pytest.mark.parametrize("threads", [1, pytest.param(3, marks=THREAD_ERROR)])
+@pytest.mark.parametrize("threads", [1, 3])
 def test_running_out_of_memory(tmp_path, threads):
     script = f"""
 long = np.tile(x, 6)
@@ -96,7 +93,6 @@ with hs.config(threads={threads}):
     run(script, tmp_path)
 
 
-@THREAD_ERROR
 def test_a_thread_that_cannot_start(tmp_path):
     script = """
 long = np.tile(x, 30)

@@ -136,7 +136,7 @@ class BaseHMM(BaseEstimator, ABC):  # type: ignore[misc]
         if not given and not fixed:
             result = fit(x, n_states, rng=rng, **options, **self._start_options(x))
         else:
-            held: dict[str, Any] = {
+            options |= {
                 "fixed": fixed,
                 "tied": [
                     t for t in options.get("tied", ()) if not any(name[2:] in t for name in fixed)
@@ -145,9 +145,9 @@ class BaseHMM(BaseEstimator, ABC):  # type: ignore[misc]
             init = (
                 self._model(given)
                 if len(given) == len(parts)
-                else self._completed(x, given, options | held, rng)
+                else self._completed(x, given, options, rng)
             )
-            result = fit(x, init=init, **options | held)
+            result = fit(x, init=init, **options)
         self._keep(result)
         return self
 
@@ -236,10 +236,14 @@ class BaseHMM(BaseEstimator, ABC):  # type: ignore[misc]
     def _completed(
         self, x: Array, given: dict[str, Any], options: dict[str, Any], rng: np.random.Generator
     ) -> HMM:
-        """Try the parts that are given with several starts for the rest, and take the best."""
+        """Try the parts that are given with several starts for the rest, and take the best.
+
+        The outliers that the starts left out are added to `options`.
+        """
         n_states, plain = self.n_components, {"lengths": options["lengths"], "progress": False}
         plain |= {"tied": self._rules(x.shape[1]).get("tied")} | self._start_options(x)
-        found = fit(x, n_states, rng=rng, tol=1e-2, **plain).model
+        first = fit(x, n_states, rng=rng, tol=1e-2, **plain)
+        found, options["outliers"] = first.model, first.outliers
         occupancy = found.posterior(x[: 1 << 16]) + 1e-9
         by_time = np.argsort(np.arange(len(occupancy)) @ occupancy / occupancy.sum(axis=0))
         orders = [

@@ -16,7 +16,7 @@ def from_hmmlearn(model: Any) -> HMM:
     """Return the `HMM` of a fitted hmmlearn model."""
     kind = _KINDS.get(type(model).__name__)
     if kind is None:
-        raise ValueError(f"model is a {type(model).__name__}; give one of {', '.join(_KINDS)}")
+        raise ValueError(f"model has type {type(model).__name__}; give one of {', '.join(_KINDS)}")
     estimator = kind(**model.get_params())
     for name, _ in (kind._chain_parts | kind._parts).values():
         if not hasattr(model, name):

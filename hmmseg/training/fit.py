@@ -124,7 +124,7 @@ def fit(
     max_iter, rng = as_count(max_iter, "max_iter"), as_generator(rng)
     n_starts = None if n_starts is None else as_count(n_starts, "n_starts", 1, 100_000)
     if init is not None:
-        _check_init(init, n_states, family, options)
+        _check_init(init, n_states, family, options | ({"n_starts": n_starts} if n_starts else {}))
         evidence = observe(init, x, lengths, revealed)
         emissions, sequences, pins = init.emissions, evidence.sequences, evidence.pins
     elif fixed is not None and (fixed := fixed if isinstance(fixed, str) else list(fixed)):

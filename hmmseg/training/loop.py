@@ -85,15 +85,12 @@ class Run:
     @property
     def collapsed(self) -> Array:
         emissions, rules = self.model.emissions, self.problem.estimator.rules
-        return np.asarray(emissions.collapsed(rules) | _spikes(emissions, self.scarce, rules))
+        is_small = (self._visits < _FEW_VISITS) & ~self.empty
+        return np.asarray(emissions.collapsed(rules) | _spikes(emissions, is_small, rules))
 
     @property
     def empty(self) -> Array:
         return self._visits < _EMPTY_STATE
-
-    @property
-    def scarce(self) -> Array:
-        return (self._visits < _FEW_VISITS) & ~self.empty
 
     @property
     def merit(self) -> tuple[bool, float]:

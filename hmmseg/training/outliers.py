@@ -1,6 +1,6 @@
-"""Far values on which a fit would spend a whole state.
+"""Far values onto which a state would collapse.
 
-The other observations would then get one state too few.
+The likelihood then has no maximum, and the other observations get one state too few.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from hmmseg.sequences import Sequences
 from hmmseg.training.result import FitResult
 
 _TAIL = 0.05  # the share of the data at each end that may be outliers
-_FAR, _VERY_FAR = 2, 30  # beyond the rest, in widths of the rest
+_FAR = 2  # beyond the rest, in widths of the rest
 _SAMPLE_SIZE = 1 << 14
 _MOST_REFITS = 8
 
@@ -49,9 +49,7 @@ def past_outliers(
     """Leave out the far values that take up a state, if the fit without them is sound."""
     result, outliers = first, np.zeros(0, np.int64)
     for _ in range(_MOST_REFITS):
-        if result.model.emissions.is_discrete or not (
-            result.degenerate_states or result._scarce_states
-        ):
+        if result.model.emissions.is_discrete or not result.degenerate_states:
             break
         found = _far_values(result, Evidence(result.model, without(x, outliers), pins))
         outliers = np.union1d(outliers, found)
@@ -67,8 +65,6 @@ def example(x: Sequences, position: int) -> str:
 
 
 def _far_values(result: FitResult, evidence: Evidence) -> Ints:
-    """A sound state may be rare, so it gives up only lone values that are very far."""
-
     def rows_of(window: Array) -> Array:
         return as_rows(result.model.emissions.numbers(window))
 
@@ -77,15 +73,9 @@ def _far_values(result: FitResult, evidence: Evidence) -> Ints:
     ranks = np.outer([_TAIL, 1 - _TAIL], (ordered == ordered).sum(axis=0) - 1).astype(np.intp)
     low, high = np.take_along_axis(ordered, ranks, 0)
     path, found = decode(evidence, "viterbi", None, None), []
-    reaches = np.full(result.model.n_states, np.inf)
-    reaches[list(result._scarce_states)], reaches[list(result.degenerate_states)] = _VERY_FAR, _FAR
     for start, window in evidence.sequences.windows():
-        states = path[start : start + len(window)]
-        moves = np.diff(states, prepend=-1, append=-1) != 0
-        at = np.flatnonzero(
-            (reaches[states] == _FAR) | ((reaches[states] == _VERY_FAR) & moves[1:] & moves[:-1])
-        )
+        at = np.flatnonzero(np.isin(path[start : start + len(window)], result.degenerate_states))
         rows = rows_of(window[at])
-        is_far = np.maximum(rows - high, low - rows) > reaches[states[at], None] * (high - low)
+        is_far = np.maximum(rows - high, low - rows) > _FAR * (high - low)
         found.append(start + at[is_far.any(axis=1)])
     return np.concatenate(found)

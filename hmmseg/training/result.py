@@ -62,7 +62,6 @@ class FitResult:
     notes: tuple[str, ...] = ()
     starts: tuple[Start, ...] = ()
     outliers: tuple[int, ...] = ()
-    _scarce_states: tuple[int, ...] = ()  # those that hold only a few observations
 
     @property
     def converged(self) -> bool:

@@ -189,8 +189,7 @@ class Trainer:
         return "a degenerate state holds no observation outright"
 
     def _result(self, run: Run, n_free: int) -> FitResult:
-        masks = run.collapsed, run.empty, run.scarce
-        degenerate, empty, scarce = (np.flatnonzero(mask).tolist() for mask in masks)
+        degenerate, empty = (np.flatnonzero(mask).tolist() for mask in (run.collapsed, run.empty))
         notes = list(self._adjustment.limits.notes.values()) if self._adjustment else []
         if run.drifted_at is not None:
             notes.append(f"adjusted steps drifted, so EM took over at iteration {run.drifted_at}")
@@ -208,7 +207,6 @@ class Trainer:
             n_observations=self._n_observed,
             method=self._method.name,
             notes=tuple(notes),
-            _scarce_states=tuple(scarce),
         )
 
 
@@ -239,5 +237,4 @@ def _reordered(result: FitResult, order: Ints) -> FitResult:
         model=HMM(transitions, model.emissions.reordered(order), model.start[order]),
         degenerate_states=tuple(sorted(places[state] for state in result.degenerate_states)),
         empty_states=tuple(sorted(places[state] for state in result.empty_states)),
-        _scarce_states=tuple(places[state] for state in result._scarce_states),
     )
