@@ -1,6 +1,9 @@
 """Timing, models and tables for all benchmarks."""
 
+import ctypes
 import re
+import subprocess
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -14,16 +17,28 @@ import hmmseg as hs
 def best_time(call, budget=0.6):
     """Return the least seconds that `call` took, over as many runs as fit the budget."""
     times = []
-    while not times or sum(times) < budget or (len(times) < 2 and times[0] < 1):
+    while not times or sum(times) < budget or (len(times) < 2 and times[0] < 2 * budget):
         started = time.perf_counter()
         call()
         times.append(time.perf_counter() - started)
     return min(times)
 
 
+def new_process(*set_up):
+    return ProcessPoolExecutor(1, get_context("spawn"), *set_up)
+
+
 def in_new_process(function, *arguments):
-    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+    with new_process() as process:
         return process.submit(function, *arguments).result()
+
+
+def compiled_library(name):
+    with tempfile.TemporaryDirectory() as scratch:
+        source, built = Path(__file__).with_name(name), f"{scratch}/library.so"
+        flags = ["-O3", "-march=native", "-shared", "-fPIC"]
+        subprocess.run(["cc", *flags, source, "-o", built], check=True)
+        return ctypes.CDLL(built)
 
 
 def resident_mib(field):

@@ -5,17 +5,13 @@ import numpy as np
 import hmmseg as hs
 from bench.common import best_time, figure, gaussian_model, table
 from bench.peers import hmmlearn_model
-from hmmseg.estimators import GaussianHMM
+from hmmseg import estimators
 
 ROUNDS, REPEATS = 3, 200
 
 
 def estimator_of(model):
-    estimator = GaussianHMM(model.n_states, n_iter=3, tol=0, init_params="")
-    estimator.startprob_, estimator.transmat_ = model.start, model.transitions
-    estimator.means_ = model.emissions.means[:, None]
-    estimator.covars_ = model.emissions.variances[:, None]
-    return estimator
+    return hmmlearn_model(model, library=estimators).set_params(n_iter=3, tol=0)
 
 
 def ratio(first, second, repeats=1):

@@ -3,16 +3,18 @@
 import os
 import time
 from collections import defaultdict
+from contextlib import ExitStack
+from functools import lru_cache
 
 import numpy as np
 
 import hmmseg as hs
 from bench import peers
 from bench.cases import TASKS, draw_cases
-from bench.common import best_time, figure, geometric_mean, in_new_process, table
+from bench.common import best_time, figure, geometric_mean, new_process, table
 
 SEED = int(os.environ.get("BENCH_SEED", "0"))
-ITERATIONS, ROUNDS, BUDGET = 5, 2, 0.08
+ITERATIONS, ROUNDS, BUDGET = 5, 3, 0.04
 # XLA can compile each loop as one function, which speeds some tasks up and slows others down.
 FUSED_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000000"
 PEERS = {
@@ -66,58 +68,63 @@ def is_right(task, answer, ours):
     return np.allclose(answer, ours, 1e-7, 1e-7)
 
 
+@lru_cache(1)
+def prepared(library, case):
+    data = case.build(SEED)
+    return data, getattr(peers, f"with_{library}")(*data), set()
+
+
 @np.errstate(all="ignore")
-def time_peer(library, variables, wanted):
-    """Return the seconds of each task and case, which are infinite if the answer is wrong."""
+def time_peer(library, case, task):
+    """Return infinity if the library lacks the task, or gets it wrong."""
+    data, calls, checked = prepared(library, case)
+    if task not in calls:
+        return np.inf
+    if task not in checked:
+        started = time.perf_counter()
+        answer = calls[task]()
+        seconds = time.perf_counter() - started
+        if not is_right(task, np.asarray(answer), our_calls(*data)[task]()):
+            print(f"{library} is wrong on {task} for {case!r}", flush=True)
+            return np.inf
+        checked.add(task)
+        if library in ("hmmlearn", "deeptime") and seconds > BUDGET:  # they compile nothing
+            return seconds
+    return best_time(calls[task], BUDGET)
+
+
+def set_variables(variables):
     os.environ.update(variables)
-    times = {}
-    for case, tasks in wanted.items():
-        data = case.build(SEED)
-        for task, call in getattr(peers, f"with_{library}")(*data).items():
-            if task not in tasks:
-                continue
-            started = time.perf_counter()
-            answer = call()
-            first = time.perf_counter() - started
-            if not is_right(task, np.asarray(answer), our_calls(*data)[task]()):
-                print(f"{library} is wrong on {task} for {case!r}", flush=True)
-                times[case, task] = np.inf
-            else:
-                has_compiled = library in ("dynamax", "librosa")
-                times[case, task] = (
-                    first if first > 0.5 and not has_compiled else best_time(call, BUDGET)
-                )
-    return times
 
 
-def keep_least(times, name, seconds):
-    times[name] = min(seconds, times.get(name, np.inf))
-
-
-def time_peers(cases, theirs):
-    """Add a round to `theirs`, leaving out the peers that have proved far from the fastest."""
-    for name, setup in PEERS.items():
-        wanted = defaultdict(list)
-        for case in cases:
-            for task in TASKS:
-                times = theirs[case, task]
-                if name not in times or times[name] < 1.5 * min(times.values()):
-                    wanted[case].append(task)
-        for key, seconds in in_new_process(time_peer, *setup, wanted).items():
-            keep_least(theirs[key], name, seconds)
+def contest(processes, case, data, task):
+    """Take turns, so that a passing disturbance slows all alike. Return their times and ours."""
+    theirs, ours = defaultdict(list), defaultdict(list)
+    contenders = list(PEERS)
+    for _ in range(ROUNDS):
+        for name in contenders:
+            theirs[name].append(
+                processes[name].submit(time_peer, PEERS[name][0], case, task).result()
+            )
+        for isa in (None, "avx2"):
+            ours[isa].append(time_ours(data, task, isa=isa))
+        least = min(map(min, theirs.values()))
+        contenders = [name for name in contenders if min(theirs[name]) < 1.5 * least]
+    return [{name: min(times) for name, times in side.items()} for side in (theirs, ours)]
 
 
 def measure(cases):
     """Return the seconds of each library, by case and task."""
-    theirs, ours = defaultdict(dict), defaultdict(dict)
-    # Rounds that lie minutes apart keep a passing disturbance out of the figures.
-    for _ in range(ROUNDS):
-        time_peers(cases, theirs)
+    theirs, ours = {}, {}
+    with ExitStack() as stack:
+        processes = {
+            name: stack.enter_context(new_process(set_variables, (variables,)))
+            for name, (_, variables) in PEERS.items()
+        }
         for case in cases:
             data = case.build(SEED)
             for task in TASKS:
-                for isa in (None, "avx2"):
-                    keep_least(ours[case, task], isa, time_ours(data, task, isa=isa))
+                theirs[case, task], ours[case, task] = contest(processes, case, data, task)
     return theirs, ours
 
 

@@ -5,6 +5,7 @@ library offers. An EM iteration returns the new transitions.
 """
 
 import logging
+from importlib import import_module
 from itertools import pairwise
 
 import numpy as np
@@ -14,10 +15,9 @@ import hmmseg as hs
 from bench.densities import formulas
 
 
-def hmmlearn_model(model, implementation="scaling"):
-    """Return None if hmmlearn lacks the family."""
-    from hmmlearn import hmm
-
+def hmmlearn_model(model, implementation="scaling", library=None):
+    """Return None if hmmlearn lacks the family. `library` may have its interface."""
+    hmm = library or import_module("hmmlearn.hmm")
     logging.getLogger("hmmlearn").setLevel(logging.ERROR)
     family, n_states = model.emissions, model.n_states
     shared = {"implementation": implementation, "n_iter": 1, "init_params": ""}

@@ -12,6 +12,8 @@ from bench.common import in_new_process
 
 USES_ALL_CORES = {
     "one_core": False,
+    "extremes": False,
+    "families": False,
     "decoders": False,
     "streams": False,
     "fitting": False,

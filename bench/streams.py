@@ -1,15 +1,20 @@
 """Streams, nodes and barriers."""
 
 import ctypes
-import subprocess
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 
 import hmmseg as hs
-from bench.common import best_time, figure, gaussian_model, in_new_process, resident_mib, table
+from bench.common import (
+    best_time,
+    compiled_library,
+    figure,
+    gaussian_model,
+    in_new_process,
+    resident_mib,
+    table,
+)
 
 LENGTHS = {2: 1 << 20, 4: 1 << 20, 8: 1 << 19, 64: 1 << 17}
 CHUNK, ENDLESS, ROUNDS = 1 << 16, 10**9, 3
@@ -91,12 +96,8 @@ def endless():
 
 
 def report(folder):
-    with tempfile.TemporaryDirectory() as scratch:
-        source, built = Path(__file__).with_name("textbook_viterbi.c"), f"{scratch}/viterbi.so"
-        subprocess.run(
-            ["cc", "-O3", "-march=native", "-shared", "-fPIC", source, "-o", built], check=True
-        )
-        columns = [measure(ctypes.CDLL(built), n_states) for n_states in LENGTHS]
+    library = compiled_library("textbook_viterbi.c")
+    columns = [measure(library, n_states) for n_states in LENGTHS]
     rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
     seconds, early, late = in_new_process(endless)
     return f"""## Streams, nodes and barriers

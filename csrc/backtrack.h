@@ -6,10 +6,7 @@ INLINE double *best_score_plane(const run *r) { return r->tape + r->tile * plane
 /* The scores of the moves into each lane's state. */
 INLINE void gather_moves(shape s, const hmmseg_chain *chain, const vec *states, vec *moves) {
     const double *into = chain->moves[FORWARD].dense;
-    if (!s.has_lanes) {
-        into += (size_t)(int32_t)ELEMENT(states[0], 0) * chain->pitch;
-        EACH_STATE(s, k) moves[k] = splat(into[k]);
-    } else if (s.is_few) {
+    if (s.is_few) {
         EACH_VECTOR(s, u)
             EACH_STATE(s, k) {
                 vec move = splat(0);
@@ -56,7 +53,7 @@ INLINE void backtrack_steps(shape s, const run *r, double *next, double *path) {
         }
         /* Paths mostly stay put. Branching on that lets the next step start before this one ends.
          */
-        bool moved = s.is_few && s.has_lanes;
+        bool moved = s.is_few;
         EACH_VECTOR(s, u) {
             store_step(s, path, step, u, choice[u]);
             moved |= any(less(vmin(choice[u], states[u]), vmax(choice[u], states[u])));
@@ -98,6 +95,11 @@ static void backtrack_along_edges(const run *r, double *next, double *path) {
         }
 }
 
+static bool suits_edges(const run *r) {
+    if (r->lanes == 1 || r->is_varying || !r->chain->moves[FORWARD].dense) return true;
+    return r->n_states >= 12 && (r->chain->is_sticky || is_sparse(r->chain, true));
+}
+
 /* Lanes backtrack from a guess, and then again from their neighbours' results until each is back on
  * its earlier path. Every round settles at least one more lane. Returns the run's first state. */
 static size_t backtrack(run *r, size_t next_state, hmmseg_path path) {
@@ -108,11 +110,10 @@ static size_t backtrack(run *r, size_t next_state, hmmseg_path path) {
         next[lanes - 1] = (double)next_state;
         for (size_t tile = r->n_tiles; tile-- > 0;) {
             seek_tile(r, tile);
-            if (r->is_varying || !r->chain->moves[FORWARD].dense ||
-                (r->n_states >= 12 && (r->chain->is_sticky || is_sparse(r->chain, true)))) {
+            if (suits_edges(r)) {
                 backtrack_along_edges(r, next, r->work->closed);
             } else {
-                WITH_SHAPE(r, s, false, backtrack_steps(s, r, next, r->work->closed))
+                WITH_STATES(r, s, true, false, backtrack_steps(s, r, next, r->work->closed))
             }
             write_path(r, r->work->closed, path);
             if (is_repair && memcmp(firsts + tile * LANES, next, bytes) == 0)

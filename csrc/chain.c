@@ -137,7 +137,12 @@ static hmmseg_chain *lay_out(arena *memory, const hmmseg_pattern *pattern, hmmse
     chain.moves[FORWARD] = lay_out_moves(memory, &chain, given, FORWARD);
     chain.moves[BACKWARD] = lay_out_moves(memory, &chain, given, BACKWARD);
     if (stored) {
-        for (size_t k = 0; k < chain.n_states; k++) start[k] = log_start[k];
+        const size_t *first = chain.moves[FORWARD].first;
+        chain.enters_all = true;
+        for (size_t k = 0; k < chain.n_states; k++) {
+            start[k] = log_start[k];
+            chain.enters_all &= first[k] < first[k + 1];
+        }
         chain.log_start = start, chain.sure_stays = sure_stays;
         chain.is_sticky = chain.is_max_plus && find_sure_stays(&chain, sure_stays);
         *stored = chain;

@@ -41,6 +41,7 @@ typedef struct {
 struct hmmseg_chain {
     size_t n_states, pitch, n_edges, n_slots;
     bool is_max_plus;
+    bool enters_all; /* some move leads to each state */
     bool has_gaps;   /* some move is forbidden */
     bool safe_moves; /* every allowed move has probability SAFE_FACTOR or more */
     bool is_steady;  /* every move has probability STEADY_FACTOR or more */

@@ -27,6 +27,22 @@ INLINE void add_scores(shape s, run *r, bool all_reachable, const vec *in, const
         EACH_VECTOR(s, u) out[k * VECTORS(s) + u] -= top[u];
 }
 
+/* Whether a step leaves no state unreachable, unless it leaves them all so. */
+static bool keeps_all_reachable(const run *r) {
+    if (!r->has_gaps) return true;
+    if (r->is_varying || r->n_marks || !r->chain->enters_all) return false;
+    vec lowest = splat(0);
+    for (size_t at = 0; at < row_size(shape_of(r)); at++)
+        lowest = vmin(lowest, r->work->carried[at]);
+    EACH_ITEM_VECTOR(r, i) {
+        vec least = splat(0);
+        for (size_t at = i; at < plane_size(r); at += PITCH)
+            least = vmin(least, load(r->work->scores + at));
+        lowest = vmin(lowest, least);
+    }
+    return !any(less(lowest, splat(-1e290))); /* so that no sum overflows either */
+}
+
 INLINE void max_plus_steps(shape s, run *r) {
     vec few_carried[2 * FEW_STATES], few_weighted[2 * FEW_STATES];
     const vec best[2] = {splat(0), splat(0)};
@@ -35,8 +51,7 @@ INLINE void max_plus_steps(shape s, run *r) {
     vec *weighted = s.is_few ? few_weighted : work.weighted;
     double *record = r->tape ? best_score_plane(r) : NULL;
     if (s.is_few) copy_row(s, carried, work.carried);
-    /* Without gaps, a move reaches every state, or none once the data are impossible. */
-    bool all_reachable = false, has_gaps = r->has_gaps;
+    bool all_reachable = false, stays_so = keeps_all_reachable(r);
     for (size_t step = 0, end = r->steps; step < end; step++) {
         prefetch_share(s, r, step);
         if (all_reachable) add_scores(s, r, true, carried, work.scores, step, weighted);
@@ -45,7 +60,7 @@ INLINE void max_plus_steps(shape s, run *r) {
         select_step(s, r, FORWARD, step);
         step_chain(s, HMMSEG_MAX_PLUS, r, FORWARD, weighted, best, carried);
         if (work.step_closes[step]) restart_lanes(s, r, step, carried);
-        all_reachable = !has_gaps && !work.step_closes[step];
+        all_reachable = stays_so && !work.step_closes[step];
     }
     if (s.is_few) copy_row(s, work.carried, carried);
 }

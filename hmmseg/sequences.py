@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hmmseg._backend.pattern import ranges
 from hmmseg._checks import as_whole_numbers
 from hmmseg._types import Array, Ints
 from hmmseg.errors import ObservationError
@@ -109,11 +110,10 @@ class Sequences:
     def stretches(self, starts: list[int], width: int) -> "Sequences":
         """Return some stretches, each cut where a sequence ends within it."""
         parts = [self.window(start, start + width) for start in starts]
-        ends = [
-            np.append(self.stops[slice(*self.stops.searchsorted((at + 1, at + width)))] - at, width)
-            for at in starts
-        ]
-        lengths = np.concatenate([np.diff(part, prepend=0) for part in ends])
+        firsts = np.array(starts)
+        owners, inner = ranges(*self.stops.searchsorted((firsts + 1, firsts + width)))
+        cuts = self.stops[inner] - firsts[owners] + width * owners
+        lengths = np.diff(np.sort(np.append(cuts, width * np.arange(len(starts) + 1))))
         return Sequences([np.concatenate(parts)], lengths, False)
 
     def answer(self, result: Array) -> Array | list[Array]:

@@ -160,15 +160,23 @@ class Seams:
         if rim:
             self._enters |= {0: rim.enter, edges[-1]: None}
             self._leaves[edges[-1]] = rim.leave
-        self._guess([edge for edge in edges if edge not in self._enters])
+        self._survey([edge for edge in edges if edge not in self._enters])
+
+    def guess_all(self) -> None:
+        work = self._reach * (self.recursion.n_slots + 8 * self.recursion.n_states)
+        map_in_threads(self._guess, sorted(self._unguessed), is_worthwhile=work > _THREADED_MOVES)
 
     def is_ready(self, index: int) -> bool:
         """Tell whether a block has boundaries to run from."""
-        has_leave = not self.task.backward or self.edges[index + 1] in self._leaves
-        return has_leave and self.edges[index] in self._enters
+        start, stop = self.edges[index : index + 2]
+        has_leave = not self.task.backward or stop in self._leaves or stop in self._unguessed
+        return has_leave and (start in self._enters or start in self._unguessed)
 
     def block(self, index: int) -> Block:
         start, stop = self.edges[index : index + 2]
+        # Guessing only now lets one thread do that while another runs a kernel.
+        self._guess(start)
+        self._guess(stop)
         enter, leave = self._enters[start], self._leaves.get(stop)
         return self._cut(start, stop, enter, leave, self._forgets_slowly)
 
@@ -182,12 +190,15 @@ class Seams:
     def repair(self, run: Callable[[int], Outcome], changed: Iterable[int] = ()) -> set[int]:
         """Run the blocks whose boundaries were wrong or whose scores `changed`, and list them."""
         stale = set(changed) | {i for i, outcome in enumerate(self.outcomes) if outcome is None}
+        half_done: set[int] = set()
         for i, start in enumerate(self.edges[:-1]):
             if i and self._correct(self._enters, start, self.outcome(i - 1).next_enter):
                 stale.add(i)
-            if i in stale:
-                backward = self.task.backward
-                self.outcomes[i] = self.recursion.forward(self.block(i)) if backward else run(i)
+            if i in stale and (not self.task.backward or self._is_end(self.edges[i + 1])):
+                self.outcomes[i] = run(i)
+            elif i in stale:
+                self.outcomes[i] = self.recursion.forward(self.block(i))
+                half_done.add(i)
             if self.outcome(i).impossible_at >= 0 and not self._allow_impossible:
                 self.feed.refuse(start + self.outcome(i).impossible_at)
         for i in reversed(range(self.n_blocks if self.task.backward else 0)):
@@ -195,10 +206,10 @@ class Seams:
                 leave = self.outcome(i + 1).previous_leave
                 assert leave is not None
                 if self._correct(self._leaves, self.edges[i + 1], leave):
-                    stale.add(i)
-            if i in stale:
+                    half_done.add(i)
+            if i in half_done:
                 self.outcomes[i] = run(i)
-        return stale
+        return stale | half_done
 
     def outcome(self, index: int) -> Outcome:
         outcome = self.outcomes[index]
@@ -207,6 +218,7 @@ class Seams:
 
     def _correct(self, boundaries: dict[int, Floats | None], seam: int, truth: Floats) -> bool:
         """Put `truth` at a seam unless what is there will do, and tell whether it was put."""
+        self._guess(seam)
         if seam in boundaries:
             guess = boundaries[seam]
             if guess is None or agree(guess, truth, self.task.tolerance):
@@ -214,7 +226,7 @@ class Seams:
         boundaries[seam] = truth
         return True
 
-    def _guess(self, seams: list[int]) -> None:
+    def _survey(self, seams: list[int]) -> None:
         """A few seams show how far to look. If none does, the chain does not forget."""
         probes = seams[len(seams) // 2 :: -max(len(seams) // 2, _SEAMS_PER_PROBE)]
         reach = max(map(self._probe, probes), default=0)
@@ -222,14 +234,16 @@ class Seams:
         is_slow = bool(probes) and not 0 < 4 * reach <= max(self.edges[1], 1024)
         self._forgets_slowly = is_slow and len(self.feed.stops) < 8 * self.n_blocks
 
-        def guess(seam: int) -> None:
-            enter = self._enters[seam] = self._look_back(seam, reach * 3 // 2)
-            if self.task.backward:
-                self._set_leave(seam, self._look_ahead(seam, enter, reach * 3 // 2))
+        self._reach = reach * 3 // 2
+        self._unguessed = set(seams).difference(probes) if reach else set()
 
-        others = [seam for seam in seams if seam not in probes] if reach else []
-        work = reach * (self.recursion.n_slots + 8 * self.recursion.n_states)
-        map_in_threads(guess, others, is_worthwhile=work > _THREADED_MOVES)
+    def _guess(self, seam: int) -> None:
+        """Two threads may do this at once, to the same effect."""
+        if seam in self._unguessed:
+            enter = self._enters[seam] = self._look_back(seam, self._reach)
+            if self.task.backward:
+                self._set_leave(seam, self._look_ahead(seam, enter, self._reach))
+            self._unguessed.discard(seam)
 
     def _probe(self, seam: int) -> int:
         """Guess at a seam, and return how far it was necessary to look; 0 if that was too far."""
@@ -305,7 +319,7 @@ class Sweep(Generic[Value]):
     def run(self) -> list[Value]:
         groups = range(0, self._seams.n_blocks, self._group_size)
         ready = [first for first in groups if all(map(self._seams.is_ready, self._group(first)))]
-        map_in_threads(self._run_group, ready)
+        map_in_threads(self._run_group, ready[::2] + ready[1::2])  # neighbours share a guess
         self.repair()
         return [self._values[first] for first in groups]
 

@@ -130,6 +130,7 @@ class _SiteScores:
         if self._request.smoothed is None:
             self._chain = sum_product_of(self._evidence.model)
             self._seams = Seams(self._chain, self._evidence, SMOOTHING, edges)
+            self._seams.guess_all()
             self._blocks = {(edges[i], edges[i + 1]): i for i in range(len(edges) - 1)}
             if not all(map(self._seams.is_ready, self._blocks.values())):
                 self.repair()
