@@ -107,7 +107,7 @@ INLINE void score_correlated_items(const run *r, const double *parameters, size_
                                    size_t count, double *scores) {
     size_t width = r->block->source.width;
     const double *columns = r->work->columns + first;
-    vec *deviations = (vec *)(void *)r->work->deviations, sums[4], z[4];
+    vec *deviations = (vec *)(void *)r->work->deviations, sums[AT_ONCE], z[AT_ONCE];
     for (size_t v = 0; v < count; v++) sums[v] = splat(0);
     for (size_t c = 0; c < width; c++, parameters += width + 2) {
         for (size_t v = 0; v < count; v++) {
@@ -132,8 +132,8 @@ static void score_component(const run *r, size_t component, double *scores) {
         return;
     }
     size_t i = 0;
-    for (; i + 4 * WIDTH <= r->padded; i += 4 * WIDTH)
-        score_correlated_items(r, parameters, i, 4, scores);
+    for (; i + AT_ONCE * WIDTH <= r->padded; i += AT_ONCE * WIDTH)
+        score_correlated_items(r, parameters, i, AT_ONCE, scores);
     if (i < r->padded) score_correlated_items(r, parameters, i, 2, scores);
 }
 
@@ -170,14 +170,16 @@ static void fill_mixture(const run *r, double *plane) {
 /* Unfused, like the fallback. */
 static void fill_linear(const run *r, double *plane) {
     const hmmseg_source *source = &r->block->source;
-    const double *columns = r->work->columns, *coefficients = source->parameters;
-    for (size_t k = 0, width = source->width; k < r->n_states; k++, coefficients += width)
+    const double *columns = r->work->columns, *factors = source->parameters;
+    for (size_t k = 0, width = source->width; k < r->n_states; k++, factors += width)
         for (size_t i = 0, end = r->padded; i < end; i += LANES) {
             vec sums[2] = {splat(0), splat(0)};
             for (size_t c = 0; c < width; c++)
                 for (size_t u = 0; u < 2; u++) {
-                    vec term = load(columns + c * PITCH + i + u * WIDTH);
-                    sums[u] += pick(equal(term, splat(0)), term, term * coefficients[c]);
+                    vec term = load(columns + c * PITCH + i + u * WIDTH), part = term * factors[c];
+                    sums[u] += factors[c] > MINUS_INFINITY
+                                   ? part
+                                   : pick(equal(term, splat(0)), term, part);
                 }
             for (size_t u = 0; u < 2; u++)
                 store(plane + k * PITCH + i + u * WIDTH, vmax(sums[u], splat(MINUS_INFINITY)));

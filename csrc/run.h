@@ -9,7 +9,8 @@
 #define LANES (2 * WIDTH) /* two vectors in flight hide each other's latency */
 #define TILE 256
 #define PITCH (TILE + 8) /* keeps the states of one item out of one another's cache sets */
-#define FEW_STATES 4     /* up to here K is a compile-time constant and rows live in registers */
+#define FEW_STATES \
+    (WIDTH >= 4 ? 6 : 4) /* up to here K is a compile-time constant and rows live in registers */
 
 typedef struct {
     size_t item, sequence;
@@ -99,33 +100,32 @@ typedef struct {
 #define EACH_STATE(s, k) for (size_t k = 0; k < (s).n_states; k++)
 #define EACH_ITEM_VECTOR(r, i) for (size_t i = 0, end_ = (r)->padded; i < end_; i += WIDTH)
 
-/* Runs `statement` with `s` a shape, in which K is a constant if it is small. */
-#define WITH_STATES(r, s, lanes, wide_numbers, statement)            \
-    switch ((r)->few_states) {                                       \
-    case 2: {                                                        \
-        const shape s = {2, true, lanes, wide_numbers};              \
-        statement;                                                   \
-    } break;                                                         \
-    case 3: {                                                        \
-        const shape s = {3, true, lanes, wide_numbers};              \
-        statement;                                                   \
-    } break;                                                         \
-    case 4: {                                                        \
-        const shape s = {4, true, lanes, wide_numbers};              \
-        statement;                                                   \
-    } break;                                                         \
-    default: {                                                       \
+#define IF_FEW(count, most, r, s, lanes, wide_numbers, statement) \
+    if (count <= (most) && (r)->few_states == count) {            \
+        const shape s = {count, true, lanes, wide_numbers};       \
+        statement;                                                \
+    } else
+
+/* Runs `statement` with `s` a shape, in which K is a constant if it is at most `most`. */
+#define WITH_UP_TO(most, r, s, lanes, wide_numbers, statement)       \
+    IF_FEW(2, most, r, s, lanes, wide_numbers, statement)            \
+    IF_FEW(3, most, r, s, lanes, wide_numbers, statement)            \
+    IF_FEW(4, most, r, s, lanes, wide_numbers, statement)            \
+    IF_FEW(5, most, r, s, lanes, wide_numbers, statement)            \
+    IF_FEW(6, most, r, s, lanes, wide_numbers, statement) {          \
         const shape s = {(r)->n_states, false, lanes, wide_numbers}; \
         statement;                                                   \
-    }                                                                \
     }
 
+#define WITH_STATES(r, s, lanes, wide_numbers, statement) \
+    {WITH_UP_TO(4, r, s, lanes, wide_numbers, statement)}
+
 /* The same for a recursion, which also needs to know the layout. */
-#define WITH_SHAPE(r, s, wide_numbers, statement)         \
-    if ((r)->lanes > 1) {                                 \
-        WITH_STATES(r, s, true, wide_numbers, statement)  \
-    } else {                                              \
-        WITH_STATES(r, s, false, wide_numbers, statement) \
+#define WITH_SHAPE(r, s, wide_numbers, statement)                                       \
+    if ((r)->lanes > 1) {                                                               \
+        WITH_UP_TO(wide_numbers ? 4 : FEW_STATES, r, s, true, wide_numbers, statement)  \
+    } else {                                                                            \
+        WITH_UP_TO(wide_numbers ? 4 : FEW_STATES, r, s, false, wide_numbers, statement) \
     }
 
 INLINE shape shape_of(const run *r) {

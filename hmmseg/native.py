@@ -95,10 +95,14 @@ def get_include() -> str:
 
 def shortcut(model: Model, x: Any, is_viterbi: bool) -> Any:
     """Return a handle for a short array that the kernels can read as it is, or else False."""
-    if type(x) is not np.ndarray or not x.ndim or not 0 < len(x) * model.n_states <= SHORT:
+    if (
+        type(x) is not np.ndarray
+        or x.ndim not in (1, 2)
+        or not 0 < len(x) * model.n_states <= SHORT
+    ):
         return False
     # Reading the environment each time would take as long as the rest of the call.
-    key = (is_viterbi, x.dtype, x.shape[1:], configured_backend())
+    key = (is_viterbi, x.dtype, x.ndim, configured_backend())
     if (handle := model._prepared.get(key)) is None:
         handle = prepare(model, key, lambda _: _handle(model, x, is_viterbi) or False)
         model._prepared[key] = handle
@@ -106,8 +110,10 @@ def shortcut(model: Model, x: Any, is_viterbi: bool) -> Any:
 
 
 def _handle(model: Model, x: Array, is_viterbi: bool) -> Any:
+    """The handle checks the size of rows for itself."""
+    row = np.zeros((1, model.emissions.n_columns or 1)[: x.ndim], x.dtype)
     try:
-        source = model.emissions.direct_source(model.emissions.conform(x[:1].copy(), "x"))
+        source = model.emissions.direct_source(model.emissions.conform(row, "x"))
     except ValueError:
         return None
     # A handle cannot be interrupted, which matters with very many states.

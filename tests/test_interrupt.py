@@ -6,7 +6,8 @@ import sys
 
 import numpy as np
 import pytest
-from models import sticky
+from conftest import ENGINES
+from models import random_transitions, sticky
 from numpy.testing import assert_array_equal
 
 import hmmseg as hs
@@ -64,3 +65,27 @@ def test_an_interrupted_chunk_can_be_pushed_again(decoder, block_steps, monkeypa
     assert stream.n_seen == 100
     states = np.concatenate([first, stream.push(x[100:]), stream.close()])
     assert_array_equal(states, model.decode(x, decoder))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.skipif(len(ENGINES) == 1, reason="the kernels are not compiled")
+def test_a_kernel_stops_in_the_middle_of_a_block():
+    transitions = random_transitions(np.random.default_rng(0), "dense", 600)
+    model = hs.HMM(transitions, hs.Gaussian(np.zeros(600), 1))
+    x, table = np.zeros(4000), np.full((4000, 600), -1.0)
+
+    def stop_once_written(*_):
+        if table[:, 0].max() >= 0:
+            signal.setitimer(signal.ITIMER_PROF, 0)
+            raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGPROF, stop_once_written)
+    try:
+        signal.setitimer(signal.ITIMER_PROF, 0.001, 0.001)
+        with hs.config(backend="compiled", isa="baseline"), pytest.raises(KeyboardInterrupt):
+            model.filter(x, out=table)
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, before)
+    assert table[-1, 0] == -1
+    assert np.float64(1e-300) * 1e-10 > 0  # subnormal numbers are back

@@ -5,13 +5,14 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from hmmseg._backend.protocol import Source
+from hmmseg._backend.protocol import LINEAR, Source
 from hmmseg._frozen import Frozen
 from hmmseg._types import Array, Floats, Ints, States
 from hmmseg.parameters import Kind, Parameter, Rules, Values
 from hmmseg.sequences import TEXT_KINDS, Sequences
 
 LARGEST_SCORE = 1e290  # sums and differences of scores up to this size cannot overflow
+CHUNK_SIZE = 1 << 15  # numbers worked on at a time, so that they stay in the cache
 
 
 class Fault(NamedTuple):
@@ -65,6 +66,21 @@ class Emissions(Frozen):
     @abstractmethod
     def find_fault(self, x: Array) -> Fault | None:
         """Find the first invalid observation. Called only once the data have proved impossible."""
+
+    @property
+    def _term_factors(self) -> Floats | None:
+        """(K, m), if a log density is a weighted sum of the m terms that `_fill_terms` gives."""
+        return None
+
+    def _fill_terms(self, x: Array, terms: Floats) -> None:
+        """Write (m, n) terms: all 0 where x is missing, and some NaN where it is invalid."""
+        raise NotImplementedError
+
+    def _linear_source(self, x: Array, factors: Floats) -> Source:
+        terms, step = np.empty((factors.shape[1], len(x))), 2 * CHUNK_SIZE // factors.shape[1] + 1
+        for start in range(0, len(x), step):
+            self._fill_terms(x[start : start + step], terms[:, start : start + step])
+        return Source(LINEAR, terms.T, factors)
 
     def direct_source(self, x: Array) -> Source | None:
         """Return a source, if any, whose data may be replaced by any array laid out like `x`.

@@ -11,12 +11,18 @@ from numpy.typing import ArrayLike
 from hmmseg._backend.protocol import LINEAR, SCORES, Source
 from hmmseg._checks import as_parameters, read_only, require
 from hmmseg._types import Array, Floats, States
-from hmmseg.emissions.base import LARGEST_SCORE, Fault, Startable, as_floats, first_fault
+from hmmseg.emissions.base import (
+    CHUNK_SIZE,
+    LARGEST_SCORE,
+    Fault,
+    Startable,
+    as_floats,
+    first_fault,
+)
 from hmmseg.parameters import Kind, Rules, Values
 from hmmseg.sequences import Sequences
 
 _TYPICAL = {"location": 0, "angle": 0, "positive": 1, "probability": 0.5}
-_CHUNK_SIZE = 1 << 15  # scores worked out at a time, so that they stay in the cache
 
 
 class Pool:
@@ -110,13 +116,9 @@ class Family(Startable):
         return len(vars(self)[next(iter(self.kinds))])
 
     def source(self, x: Array) -> Source:
-        values = as_floats(x)
-        if self._coefficients is None:
-            return Source(SCORES, self._scores(values))
-        terms = np.empty((self._coefficients.shape[1], len(values)))
-        for chunk in self._chunks(len(values), 4):
-            self._fill_terms(values[chunk], terms[:, chunk])
-        return Source(LINEAR, terms.T, self._coefficients)
+        if self._term_factors is not None:
+            return self._linear_source(x, self._term_factors)
+        return Source(SCORES, self._scores(as_floats(x)))
 
     def find_fault(self, x: Array) -> Fault | None:
         values = as_floats(x)
@@ -168,23 +170,24 @@ class Family(Startable):
         return {name: row[:, None] for name, row in self.arguments().items()}
 
     @cached_property
-    def _coefficients(self) -> Floats | None:
+    def _term_factors(self) -> Floats | None:
         with np.errstate(all="ignore"):
             if (columns := self.coefficients()) is None:
                 return None
         matrix = np.column_stack(np.broadcast_arrays(*columns))
         return matrix if (np.abs(matrix[matrix != -np.inf]) < 1e100).all() else None
 
-    def _fill_terms(self, x: Floats, rows: Floats) -> None:
+    def _fill_terms(self, x: Array, terms: Floats) -> None:
+        values = as_floats(x)
         at: Any = slice(None)
-        if not (is_valid := self.accepts(x)).all():
-            rows[:], at = np.where(np.isnan(x), 0, np.nan), is_valid
-        rows[0][at] = 1
-        for row, term in zip(rows[1:], self.terms(x[at], **self._grid), strict=True):
+        if not (is_valid := self.accepts(values)).all():
+            terms[:], at = np.where(np.isnan(values), 0, np.nan), is_valid
+        terms[0][at] = 1
+        for row, term in zip(terms[1:], self.terms(values[at], **self._grid), strict=True):
             row[at] = term
 
-    def _chunks(self, length: int, width: int = 0) -> list[slice]:
-        step = max(_CHUNK_SIZE // (width or self.n_states), 256)
+    def _chunks(self, length: int) -> list[slice]:
+        step = max(CHUNK_SIZE // self.n_states, 256)
         return [slice(start, start + step) for start in range(0, max(length, 1), step)]
 
     def _scores(self, x: Floats) -> Floats:

@@ -1,13 +1,14 @@
 """A different family for each column."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import numpy as np
 
 from hmmseg._backend.fallback.source import scores_of
-from hmmseg._backend.protocol import LINEAR, SCORES, Source
+from hmmseg._backend.protocol import SCORES, Source
 from hmmseg._types import Array, Floats, Ints, States
 from hmmseg.emissions.base import Emissions, Fault, Startable, as_rows, startable
 from hmmseg.parameters import Parameter, Rules, Values
@@ -47,10 +48,9 @@ class Product(Startable):
                     f"parts[{i}] describes {part.n_states} states but parts[0] describes "
                     f"{listed[0].n_states}; give the same number"
                 )
-        edges = accumulate((part.n_columns or 1 for part in listed), initial=0)
         vars(self).update(
             parts=listed,
-            _columns=[slice(*pair) for pair in pairwise(edges)],
+            _columns=_end_to_end(part.n_columns or 1 for part in listed),
             can_sample=all(part.can_sample for part in listed),
             is_discrete=all(part.is_discrete for part in listed),
             is_iterative=any(part.is_iterative for part in listed),
@@ -68,12 +68,9 @@ class Product(Startable):
         return int(self._columns[-1].stop)
 
     def source(self, x: Array) -> Source:
-        sources = [part.source(own) for part, own in self._split(x)]
-        if all(source.kind == LINEAR for source in sources):
-            terms = np.concatenate([source.data.T for source in sources])
-            factors = [np.asarray(source.parameters) for source in sources]
-            return Source(LINEAR, terms.T, np.hstack(factors))
-        first, *rest = map(scores_of, sources)
+        if self._term_factors is not None:
+            return self._linear_source(x, self._term_factors)
+        first, *rest = (scores_of(part.source(own)) for part, own in self._split(x))
         return Source(SCORES, np.ascontiguousarray(sum(rest, first)))
 
     def find_fault(self, x: Array) -> Fault | None:
@@ -136,11 +133,11 @@ class Product(Startable):
         return [part.statistics(own, weights) for part, own in self._split(x)]
 
     def summed_statistics(self, source: Source, sums: Floats) -> list[Any]:
-        blank = self._split(np.full((1, self.n_columns), np.nan))
-        sources = [part.source(own) for part, own in blank]
-        shares = np.split(sums, np.cumsum([own.data.shape[1] for own in sources[:-1]]), axis=1)
-        each = zip(self.parts, sources, shares, strict=True)
-        return [part.summed_statistics(own, share) for part, own, share in each]
+        shares = (sums[:, own] for own in self._term_places)
+        return [
+            part.summed_statistics(source, own)
+            for part, own in zip(self.parts, shares, strict=True)
+        ]
 
     def merge(self, first: Any, second: Any) -> list[Any]:
         return [part.merge(*two) for part, *two in zip(self.parts, first, second, strict=True)]
@@ -168,12 +165,29 @@ class Product(Startable):
     def reordered(self, order: Ints) -> Self:
         return self.replace(parts=[part.reordered(order) for part in self.parts])
 
+    @cached_property
+    def _term_factors(self) -> Floats | None:
+        known = [own for part in self.parts if (own := part._term_factors) is not None]
+        return np.hstack(known) if len(known) == len(self.parts) else None
+
+    @cached_property
+    def _term_places(self) -> list[slice]:
+        return _end_to_end(np.asarray(part._term_factors).shape[1] for part in self.parts)
+
+    def _fill_terms(self, x: Array, terms: Floats) -> None:
+        for (part, own), places in zip(self._split(x), self._term_places, strict=True):
+            part._fill_terms(own, terms[places])
+
     def _split(self, x: Array) -> Iterator[tuple[Emissions, Array]]:
         for part, columns in zip(self.parts, self._columns, strict=True):
             yield part, part.conform(as_rows(x)[:, columns], "x")
 
     def _rules(self, rules: Rules) -> list[Rules]:
         return [rules.within(f"{i}.", columns) for i, columns in enumerate(self._columns)]
+
+
+def _end_to_end(sizes: Iterable[int]) -> list[slice]:
+    return [slice(*pair) for pair in pairwise(accumulate(sizes, initial=0))]
 
 
 def _prefixed(parts: Iterable[dict[str, Any]]) -> dict[str, Any]:

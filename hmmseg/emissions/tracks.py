@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmmseg._backend.protocol import LINEAR, MAX_COLUMNS, SCORES, Source, log
+from hmmseg._backend.protocol import MAX_COLUMNS, SCORES, Source, log
 from hmmseg._checks import as_count, as_parameters, as_probabilities, require
 from hmmseg._probabilities import toward_uniform
 from hmmseg._types import Array, Floats, Ints, States
@@ -14,8 +14,6 @@ from hmmseg.emissions.base import Fault, Startable, as_floats, as_rows, first_fa
 from hmmseg.emissions.tables import COUNT_LIMIT, TABLE_SIZE, Table, is_count, rows_of_floats
 from hmmseg.parameters import Kind, Rules, Values
 from hmmseg.sequences import Sequences
-
-_CHUNK_SIZE = 1 << 15  # counts handled at a time, so that they stay in the cache
 
 
 class Bernoulli(Startable):
@@ -154,10 +152,7 @@ class Multinomial(Startable):
         return len(self.probs[0])
 
     def source(self, x: Array) -> Source:
-        terms, step = np.empty((self.n_columns + 1, len(x))), _CHUNK_SIZE // self.n_columns + 1
-        for start in range(0, len(x), step):
-            _fill_terms(x[start : start + step], terms[:, start : start + step])
-        return Source(LINEAR, terms.T, np.column_stack([log(self.probs), np.ones(self.n_states)]))
+        return self._linear_source(x, self._term_factors)
 
     def find_fault(self, x: Array) -> Fault | None:
         mend = "; give whole numbers, 0 or more, or a whole row of NaN if it is missing"
@@ -213,6 +208,27 @@ class Multinomial(Startable):
     def state_order(self) -> Ints:
         return np.lexsort(-self.probs.T[::-1])
 
+    @cached_property
+    def _term_factors(self) -> Floats:
+        return np.column_stack([log(self.probs), np.ones(self.n_states)])
+
+    def _fill_terms(self, x: Array, terms: Floats) -> None:
+        """They are the counts, and the log of the number of orders that the trials can come in."""
+        from scipy.special import gammaln
+
+        counts, is_faulty = _counts(x)
+        terms[:-1] = counts.T
+        totals = terms[:-1].sum(axis=0)
+        if (most := totals.max()) < counts.size:
+            factorials = gammaln(np.arange(1, most + 2))
+            whole, parts = (
+                factorials.take(own.astype(np.intp, copy=False)) for own in (totals, counts)
+            )
+        else:
+            whole, parts = gammaln(totals + 1), gammaln(terms[:-1].T + 1)
+        terms[-1] = whole - np.einsum("nm->n", parts)
+        terms[-1][is_faulty] = np.nan
+
 
 def _counts(x: Array) -> tuple[Array, Array]:
     """Return rows that are 0 where missing or faulty, and mark those that are faulty."""
@@ -222,19 +238,3 @@ def _counts(x: Array) -> tuple[Array, Array]:
             is_whole = np.asarray(is_valid.all(axis=1))
             return np.where(is_whole[:, None], x, 0), ~is_whole & ~np.isnan(x).all(axis=1)
     return x, np.zeros(len(x), bool)
-
-
-def _fill_terms(x: Array, terms: Floats) -> None:
-    """They are the counts, and the log of the number of orders that the trials could come in."""
-    from scipy.special import gammaln
-
-    counts, is_faulty = _counts(x)
-    terms[:-1] = counts.T
-    totals = terms[:-1].sum(axis=0)
-    if (most := totals.max()) < counts.size:
-        factorials = gammaln(np.arange(1, most + 2))
-        whole, parts = (factorials.take(own.astype(np.intp)) for own in (totals, terms[:-1]))
-    else:
-        whole, parts = gammaln(totals + 1), gammaln(terms[:-1] + 1)
-    terms[-1] = whole - parts.sum(axis=0)
-    terms[-1][is_faulty] = np.nan
