@@ -6,12 +6,14 @@
 #include <string.h>
 
 #include "arena.h"
+#include "watch.h"
 
 typedef struct {
     const hmmseg_pattern *pattern;
     const double *moves;
     hmmseg_semiring semiring;
     double no_move;
+    watch *watch;
 } given_moves;
 
 static hmmseg_chain survey(given_moves given) {
@@ -41,27 +43,35 @@ static move_table lay_out_edges(arena *memory, const hmmseg_chain *chain, given_
     double *values = carve(memory, chain->n_edges, sizeof *values);
     if (first) memset(first, 0, (n_states + 2) * sizeof *first);
 
-    /* A counting sort by output: the first pass counts, and the second places. */
+    /* A counting sort by output: the first pass counts, and the second places. A dense matrix is
+     * transposed in bands of columns, whose outputs stay in the cache. */
+    size_t width = direction == FORWARD && !given.pattern->first ? 64 : n_states;
     for (int pass = 0; first && pass < 2; pass++) {
-        for (size_t from = 0, slot = 0; from < n_states; from++)
-            for (size_t end = first_slot(given.pattern, from + 1); slot < end; slot++) {
-                if (given.moves[slot] == given.no_move) continue;
-                size_t to = target_of(given.pattern, from, slot);
-                size_t edge = first[(direction == FORWARD ? to : from) + (pass ? 1 : 2)]++;
-                if (pass == 0) continue;
-                inputs[edge] = (int32_t)(direction == FORWARD ? from : to);
-                slots[edge] = (uint32_t)slot;
-                values[edge] = given.moves[slot];
+        for (size_t band = 0; band < n_states; band += width)
+            for (size_t from = 0; from < n_states; from++) {
+                size_t slot = first_slot(given.pattern, from) + band,
+                       end = first_slot(given.pattern, from + 1);
+                for (end = end < slot + width ? end : slot + width; slot < end; slot++) {
+                    spend(given.watch, 4);
+                    if (given.moves[slot] == given.no_move) continue;
+                    size_t to = target_of(given.pattern, from, slot);
+                    size_t edge = first[(direction == FORWARD ? to : from) + (pass ? 1 : 2)]++;
+                    if (pass == 0) continue;
+                    inputs[edge] = (int32_t)(direction == FORWARD ? from : to);
+                    slots[edge] = (uint32_t)slot;
+                    values[edge] = given.moves[slot];
+                }
             }
         for (size_t o = 0; pass == 0 && o < n_states; o++) first[o + 2] += first[o + 1];
     }
     return (move_table){.first = first, .inputs = inputs, .slots = slots, .values = values};
 }
 
-static void fill_dense(const hmmseg_chain *chain, const move_table *table, double no_move,
+static void fill_dense(const hmmseg_chain *chain, const move_table *table, given_moves given,
                        double *dense) {
     for (size_t o = 0; o < chain->n_states; o++, dense += chain->pitch) {
-        for (size_t i = 0; i < chain->pitch; i++) dense[i] = no_move;
+        spend(given.watch, 4 * chain->pitch);
+        for (size_t i = 0; i < chain->pitch; i++) dense[i] = given.no_move;
         /* Subnormal operands are slow on many processors. The wide route reads the edges. */
         for (size_t e = table->first[o]; e < table->first[o + 1]; e++)
             dense[table->inputs[e]] = fabs(table->values[e]) < DBL_MIN ? 0 : table->values[e];
@@ -103,7 +113,7 @@ static move_table lay_out_moves(arena *memory, const hmmseg_chain *chain, given_
     double *dense = carve(memory, (chain->n_states + 1) * chain->pitch, sizeof *dense);
     double *jumps = carve(memory, chain->n_states, sizeof *jumps);
     if (!dense) return table;
-    fill_dense(chain, &table, given.no_move, dense);
+    fill_dense(chain, &table, given, dense);
     table.dense = dense;
     table.lead_margin = lead_margin(chain, dense);
     table.jumps_by_input = !find_jumps(chain, dense, false, jumps);
@@ -127,9 +137,9 @@ static bool find_sure_stays(const hmmseg_chain *chain, double *levels) {
 }
 
 static hmmseg_chain *lay_out(arena *memory, const hmmseg_pattern *pattern, hmmseg_semiring semiring,
-                             const double *log_start, const double *moves) {
+                             const double *log_start, const double *moves, watch *w) {
     given_moves given = {pattern, moves, semiring,
-                         semiring == HMMSEG_MAX_PLUS ? -(double)INFINITY : 0.0};
+                         semiring == HMMSEG_MAX_PLUS ? -(double)INFINITY : 0.0, w};
     hmmseg_chain chain = survey(given);
     hmmseg_chain *stored = carve(memory, 1, sizeof chain);
     double *start = carve(memory, chain.n_states, sizeof *start);
@@ -153,15 +163,17 @@ static hmmseg_chain *lay_out(arena *memory, const hmmseg_pattern *pattern, hmmse
 size_t hmmseg_chain_bytes(const hmmseg_pattern *pattern, hmmseg_semiring semiring,
                           const double *moves) {
     arena sizes = arena_over(NULL);
-    lay_out(&sizes, pattern, semiring, NULL, moves);
+    lay_out(&sizes, pattern, semiring, NULL, moves, NULL);
     return sizes.used;
 }
 
 const hmmseg_chain *hmmseg_chain_init(void *memory, const hmmseg_pattern *pattern,
                                       hmmseg_semiring semiring, const double *log_start,
-                                      const double *moves) {
+                                      const double *moves, hmmseg_interrupt interrupt) {
     arena from = arena_over(memory);
-    return lay_out(&from, pattern, semiring, log_start, moves);
+    watch w = {.interrupt = interrupt};
+    if (setjmp(w.way_out)) return NULL;
+    return lay_out(&from, pattern, semiring, log_start, moves, &w);
 }
 
 int hmmseg_chain_may_underflow(const hmmseg_chain *chain) {

@@ -26,8 +26,14 @@ extern "C" {
 #define HMMSEG_POSSIBLE (-1)
 /* What a recursion returns when a route that is not exact cannot vouch for its results. */
 #define HMMSEG_DOUBTFUL (-3)
-/* What a recursion returns once hmmseg_block.should_stop has said so. */
+/* What a recursion returns once it is interrupted. */
 #define HMMSEG_STOPPED (-4)
+
+/* Unless `should_stop` is NULL, a long call asks it every few hundredths of a second. */
+typedef struct {
+    int (*should_stop)(void *context);
+    void *context;
+} hmmseg_interrupt;
 
 /* ---- The transition operator ---- */
 
@@ -54,8 +60,9 @@ size_t hmmseg_chain_bytes(const hmmseg_pattern *pattern, hmmseg_semiring semirin
  * will cost O(moves allowed), or O(K) if the chain stays put or else jumps to any state alike. */
 const hmmseg_chain *hmmseg_chain_init(void *memory, /* hmmseg_chain_bytes() */
                                       const hmmseg_pattern *pattern, hmmseg_semiring semiring,
-                                      const double *log_start, /* [K] */
-                                      const double *moves);    /* [slots] */
+                                      const double *log_start,     /* [K] */
+                                      const double *moves,         /* [slots] */
+                                      hmmseg_interrupt interrupt); /* gives NULL */
 
 /* Whether a move is forbidden or so faint that HMMSEG_EXACT may have to take its slow way. */
 int hmmseg_chain_may_underflow(const hmmseg_chain *chain);
@@ -133,9 +140,7 @@ typedef struct {
     const double *leave;
     hmmseg_route route;
     int is_serial; /* a hint that the chain forgets too slowly for the block to be cut up */
-    /* Unless NULL, a long call asks this every few hundredths of a second. */
-    int (*should_stop)(void *context);
-    void *context;
+    hmmseg_interrupt interrupt;
 } hmmseg_block;
 
 /* ---- What comes out. Any pointer may be NULL unless it says otherwise. ---- */

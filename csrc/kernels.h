@@ -1,4 +1,5 @@
 /* The one kernel source. Each isa_*.c defines ISA and KERNELS and includes it. */
+#include "watch.h"
 #include "simd.h"
 
 #ifdef WIDTH

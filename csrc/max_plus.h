@@ -121,7 +121,7 @@ static int64_t max_plus(const hmmseg_chain *chain, const hmmseg_block *block, vo
     plan p;
     arena memory = arena_over(work);
     make_plan(&p, &memory, path.states ? HMMSEG_VITERBI : HMMSEG_FORWARD, chain, block);
-    if (!setjmp(p.work.way_out))
+    if (!setjmp(p.work.watch.way_out))
         status = run_max_plus(&p, next_enter, previous_leave, path, best_scores, n_best);
     release(&memory);
     return status;

@@ -26,7 +26,7 @@ static void carve_scratch(scratch *work, arena *memory, hmmseg_task task, const 
     work->product = carve(memory, WIDTH * chain->pitch, sizeof(double));
     work->lead_words = carve(memory, chain->n_states * LANES, sizeof(double));
     work->leaders = carve(memory, chain->n_states, sizeof(uint32_t));
-    work->steps_to_wait = work->moves_unasked = 0;
+    work->steps_to_wait = work->watch.unasked = 0;
     work->scores = carve(memory, plane, sizeof(double));
     work->recorded = carve(memory, task == HMMSEG_FORWARD ? 2 * plane : 0, sizeof(double));
     work->posterior = carve(memory, plane, sizeof(double));
@@ -55,6 +55,7 @@ static void make_plan(plan *p, arena *memory, hmmseg_task task, const hmmseg_cha
     carve_scratch(&p->work, memory, task, chain, &block->source);
     p->work.lane_moves =
         carve(memory, block->varying.values && has_lanes ? 2 * chain->n_slots : 0, sizeof(vec));
+    p->work.watch.interrupt = block->interrupt;
     p->inner_enter = carve(memory, n_states, sizeof(double));
     p->inner_leave = carve(memory, n_states, sizeof(double));
     p->n_runs = rest ? 2 : 1;

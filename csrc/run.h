@@ -50,9 +50,8 @@ typedef struct {
     double *closed;     /* [TILE]: the log-likelihood gathered when it closed */
     bool *step_closes;
     mark *marks;
-    const double **rows;  /* [TILE] */
-    size_t moves_unasked; /* since block->should_stop was last called */
-    jmp_buf way_out;
+    const double **rows; /* [TILE] */
+    watch watch;
 } scratch;
 
 typedef struct {
@@ -140,16 +139,6 @@ INLINE bool is_sparse(const hmmseg_chain *chain, bool has_lanes) {
 }
 
 INLINE size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
-
-#define MOVES_BETWEEN_ASKING (1 << 24) /* of whole vectors */
-
-/* Leaves the kernel if its caller wants that. It holds nothing that would need freeing. */
-INLINE void spend(const run *r, size_t n_moves) {
-    const hmmseg_block *block = r->block;
-    if ((r->work->moves_unasked += n_moves) < MOVES_BETWEEN_ASKING) return;
-    r->work->moves_unasked = 0;
-    if (block->should_stop && block->should_stop(block->context)) longjmp(r->work->way_out, 1);
-}
 
 /* ---- Rows: [K][VECTORS], then the exponents if wide. One stretch fills its whole vector. ---- */
 

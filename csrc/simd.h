@@ -7,7 +7,6 @@
 
 #include <float.h>
 #include <math.h>
-#include <setjmp.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>

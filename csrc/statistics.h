@@ -40,7 +40,7 @@ INLINE void count_panel(const run *r, size_t n_sources, size_t n_targets, size_t
 
 INLINE void count_sources(const run *r, size_t n_sources, size_t i, double *counts) {
     size_t j = 0, n_states = r->n_states;
-    spend(r, n_sources * n_states * (TILE / LANES));
+    spend(&r->work->watch, n_sources * n_states * (TILE / LANES));
     /* Two panels of two beat one of three and one of one. */
     for (; j + TARGETS_AT_ONCE <= n_states && j + 4 != n_states; j += TARGETS_AT_ONCE)
         count_panel(r, n_sources, TARGETS_AT_ONCE, i, j, counts);
@@ -73,7 +73,7 @@ static void count_moves_wide(const run *r, double *counts) {
     double *shares = work->outgoing, *levels = work->closed;
     for (size_t i = 0; i < r->n_states; i++) {
         const double *beta = work->beta + i * PITCH;
-        spend(r, (moves->first[i + 1] - moves->first[i]) * (TILE / LANES));
+        spend(&r->work->watch, (moves->first[i + 1] - moves->first[i]) * (TILE / LANES));
         EACH_ITEM_VECTOR(r, item) {
             vec posterior = load(work->posterior + i * PITCH + item);
             store(shares + item, posterior / vmax(load(beta + item), splat(1)));

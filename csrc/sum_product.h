@@ -46,7 +46,7 @@ static int64_t sum_product(const hmmseg_chain *chain, const hmmseg_block *block,
     plan p;
     arena memory = arena_over(work);
     make_plan(&p, &memory, backward ? HMMSEG_FORWARD_BACKWARD : HMMSEG_FORWARD, chain, block);
-    if (!setjmp(p.work.way_out)) status = run_sum_product(&p, forward, backward);
+    if (!setjmp(p.work.watch.way_out)) status = run_sum_product(&p, forward, backward);
     release(&memory);
     restore_float_mode(float_mode);
     return status;

@@ -105,7 +105,7 @@ OUTLINE void select_moves(const run *r, size_t offset) {
 /* Readies a step of the current tile in `direction`. */
 INLINE void select_step(shape s, const run *r, int direction, size_t step) {
     if (s.is_few) return;
-    spend(r, r->chain->n_edges);
+    spend(&r->work->watch, r->chain->n_edges);
     if (r->is_varying) select_moves(r, r->base - r->first + step + (direction == FORWARD));
 }
 

@@ -30,6 +30,7 @@ class Model(Frozen):
     n_states: int
     _chain: Chain
     _prepared: dict[object, Any]
+    _handles: dict[object, Any]
 
     def __init__(
         self,
@@ -57,6 +58,7 @@ class Model(Frozen):
             n_states=n_states,
             _chain=chain,
             _prepared={},
+            _handles={},
         )
 
     def arguments(self) -> dict[str, Any]:
@@ -96,9 +98,8 @@ def prepare(model: Model, key: object, build: Callable[[Backend], Prepared]) -> 
     backend = current_backend()
     prepared: Prepared | None = model._prepared.get((backend, key))
     if prepared is None:
-        if len(model._prepared) >= (
-            _MOST_PREPARED if model._chain.pattern.n_slots < 1 << 16 else 3
-        ):
+        is_small = model._chain.pattern.n_slots < 1 << 16
+        if len(model._prepared) >= (_MOST_PREPARED if is_small else 3):
             model._prepared.clear()
         prepared = model._prepared[backend, key] = build(backend)
     return prepared

@@ -15,7 +15,7 @@ from hmmseg.decoding.request import Request
 from hmmseg.decoding.trellis import prepared_trellis
 from hmmseg.emissions import Precomputed
 from hmmseg.evidence import observe
-from hmmseg.model import Model, prepare, require_unchanging, sum_product_of
+from hmmseg.model import Model, require_unchanging, sum_product_of
 
 SHORT = 1 << 16  # observations times states; so few make one block
 _MOST_STATES = 512
@@ -103,9 +103,8 @@ def shortcut(model: Model, x: Any, is_viterbi: bool) -> Any:
         return False
     # Reading the environment each time would take as long as the rest of the call.
     key = (is_viterbi, x.dtype, x.ndim, configured_backend())
-    if (handle := model._prepared.get(key)) is None:
-        handle = prepare(model, key, lambda _: _handle(model, x, is_viterbi) or False)
-        model._prepared[key] = handle
+    if (handle := model._handles.get(key)) is None:
+        handle = model._handles[key] = _handle(model, x, is_viterbi) or False
     return handle
 
 

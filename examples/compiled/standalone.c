@@ -52,11 +52,12 @@ static double textbook(size_t k, int is_sum, double *last) {
 
 static int agrees(const hmmseg_kernels *kernels, size_t k) {
     hmmseg_pattern dense = {k, NULL, NULL};
+    hmmseg_interrupt never = {NULL, NULL};
     void *best = malloc(hmmseg_chain_bytes(&dense, HMMSEG_MAX_PLUS, log_moves));
     void *sums = malloc(hmmseg_chain_bytes(&dense, HMMSEG_SUM_PRODUCT, moves));
     hmmseg_model model = hmmseg_model_of(
-        kernels, hmmseg_chain_init(best, &dense, HMMSEG_MAX_PLUS, log_start, log_moves),
-        hmmseg_chain_init(sums, &dense, HMMSEG_SUM_PRODUCT, log_start, moves),
+        kernels, hmmseg_chain_init(best, &dense, HMMSEG_MAX_PLUS, log_start, log_moves, never),
+        hmmseg_chain_init(sums, &dense, HMMSEG_SUM_PRODUCT, log_start, moves, never),
         (hmmseg_source){.kind = HMMSEG_SCORES, .width = 1});
     void *work = malloc(model.work_bytes(&model, N));
     double log_likelihood, last[MOST_STATES];

@@ -15,6 +15,10 @@ cdef extern from "hmmseg.h" nogil:
         HMMSEG_DOUBTFUL
         HMMSEG_STOPPED
 
+    ctypedef struct hmmseg_interrupt:
+        int (*should_stop)(void *context) noexcept nogil
+        void *context
+
     ctypedef struct hmmseg_pattern:
         size_t n_states
         const int64_t *first
@@ -31,7 +35,7 @@ cdef extern from "hmmseg.h" nogil:
                               const double *moves)
     const hmmseg_chain *hmmseg_chain_init(void *memory, const hmmseg_pattern *pattern,
                                           hmmseg_semiring semiring, const double *log_start,
-                                          const double *moves)
+                                          const double *moves, hmmseg_interrupt interrupt)
     int hmmseg_chain_may_underflow(const hmmseg_chain *chain)
 
     ctypedef struct hmmseg_varying:
@@ -71,8 +75,7 @@ cdef extern from "hmmseg.h" nogil:
         const double *leave
         hmmseg_route route
         int is_serial
-        int (*should_stop)(void *context) noexcept nogil
-        void *context
+        hmmseg_interrupt interrupt
 
     ctypedef struct hmmseg_path:
         void *states

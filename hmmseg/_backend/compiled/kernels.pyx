@@ -55,7 +55,10 @@ cdef class Chain:
         self.memory = malloc(hmmseg_chain_bytes(&layout, semiring, matrix))
         if self.memory == NULL:
             raise MemoryError(f"cannot lay out a chain of {self.n_states} states")
-        self.chain = hmmseg_chain_init(self.memory, &layout, semiring, start, matrix)
+        self.chain = hmmseg_chain_init(self.memory, &layout, semiring, start, matrix,
+                                       loan.interrupt())
+        if self.chain == NULL:
+            loan.check(HMMSEG_STOPPED)
         self.may_underflow = hmmseg_chain_may_underflow(self.chain)
 
     def __dealloc__(self):
@@ -172,14 +175,17 @@ cdef class MaxPlus(Chain):
         cdef double *entering = loan.required(enter, n_states, PyBUF_WRITABLE)
         cdef double *rows = loan.required(best_scores, capacity * n_states, PyBUF_WRITABLE)
         cdef int32_t *counts = loan.int32s(n_survivors, capacity, PyBUF_WRITABLE)
-        span.enter = entering
+        span.enter, span.interrupt = entering, loan.interrupt()
         # Two boundaries and a path come first in the kernel's memory.
         cdef size_t own = 2 * n_states + span.length
         cdef size_t n_bytes = self.kernels.work_bytes(HMMSEG_VITERBI, self.chain, &span)
         cdef double *work = <double *>loan.work(8 * own + n_bytes)
         cdef hmmseg_path path = hmmseg_path(work + 2 * n_states, 4)
-        if self.kernels.max_plus(self.chain, &span, work + own, work, work + n_states, path,
-                                 rows + stop * n_states, span.length) != HMMSEG_POSSIBLE:
+        cdef int64_t status = self.kernels.max_plus(self.chain, &span, work + own, work,
+                                                    work + n_states, path, rows + stop * n_states,
+                                                    span.length)
+        loan.check(status)
+        if status != HMMSEG_POSSIBLE:
             return None
         memcpy(entering, work, n_states * sizeof(double))
         memset(counts + stop, 0, span.length * sizeof(int32_t))

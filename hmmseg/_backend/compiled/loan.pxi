@@ -153,8 +153,11 @@ cdef class Loan:
         to.stops = self.rising(stops, to.n_stops, 1, to.length)
         to.enter = self.floats(enter, n_states, READ)
         to.leave = self.floats(leave, n_states, READ)
-        to.should_stop, to.context = should_stop, <void *>self
+        to.interrupt = self.interrupt()
         return 0
+
+    cdef hmmseg_interrupt interrupt(self) noexcept:
+        return hmmseg_interrupt(should_stop, <void *>self)
 
     cdef int check(self, int64_t status) except -1:
         """Raise what a kernel has given up for, if anything."""
