@@ -1,6 +1,9 @@
 /* Reading the best path off the scores that max-plus kept. States are held as doubles; K stands for
  * "no next state". */
 
+/* A few scores that are above this add up without rounding. */
+#define LOWEST_EXACT (-0x1p14)
+
 INLINE double *best_score_plane(const run *r) { return r->tape + r->tile * plane_size(r); }
 
 /* The scores of the moves into each lane's state. */
@@ -27,8 +30,8 @@ INLINE void gather_moves(shape s, const hmmseg_chain *chain, const vec *states, 
 }
 
 /* Takes `next`, the states that follow the tile, to those that start it. */
-INLINE void backtrack_steps(shape s, const run *r, double *next, double *path) {
-    vec few_moves[2 * FEW_STATES], states[2];
+INLINE void backtrack_steps(shape s, run *r, double *next, double *path) {
+    vec few_moves[2 * FEW_STATES], states[2], lowest = splat(r->lowest_score);
     vec *moves = s.is_few ? few_moves : r->work->weighted;
     const double *scores = best_score_plane(r);
     EACH_VECTOR(s, u) states[u] = load_step(s, next, 0, u);
@@ -56,6 +59,7 @@ INLINE void backtrack_steps(shape s, const run *r, double *next, double *path) {
         bool moved = s.is_few;
         EACH_VECTOR(s, u) {
             store_step(s, path, step, u, choice[u]);
+            lowest = vmin(lowest, best[u]);
             moved |= any(less(vmin(choice[u], states[u]), vmax(choice[u], states[u])));
         }
         if (moved) {
@@ -64,10 +68,11 @@ INLINE void backtrack_steps(shape s, const run *r, double *next, double *path) {
         }
     }
     EACH_VECTOR(s, u) store_step(s, next, 0, u, states[u]);
+    r->lowest_score = -largest_element(-lowest);
 }
 
 /* As backtrack_steps, one lane at a time, at a cost that follows the edges. */
-static void backtrack_along_edges(const run *r, double *next, double *path) {
+static void backtrack_along_edges(run *r, double *next, double *path) {
     const move_table moves = r->chain->moves[FORWARD];
     const hmmseg_varying varying = r->block->varying;
     for (size_t step = r->steps; step-- > 0;)
@@ -78,6 +83,7 @@ static void backtrack_along_edges(const run *r, double *next, double *path) {
                 state == r->n_states || (r->work->step_closes[step] && r->work->closes[item] > 0);
             if (!is_last && !values && scores[state * PITCH] > r->chain->sure_stays[state]) {
                 path[item] = next[lane];
+                if (scores[state * PITCH] < LOWEST_EXACT) r->lowest_score = scores[state * PITCH];
                 continue;
             }
             if (values)
@@ -92,6 +98,7 @@ static void backtrack_along_edges(const run *r, double *next, double *path) {
                 best = score > best ? score : best;
             }
             path[item] = next[lane] = (double)choice;
+            if (best < LOWEST_EXACT) r->lowest_score = best;
         }
 }
 
@@ -125,7 +132,8 @@ static size_t backtrack(run *r, size_t next_state, hmmseg_path path) {
     }
 }
 
-/* After `backtrack`, tells whether the path runs through a score that was lifted to the floor. */
+/* After `backtrack`, tells whether the path runs through a score that was lifted to the floor, or
+ * one whose rounding the floor may have changed. */
 static bool path_meets_floor(const run *r, size_t next_state) {
     const double *firsts = r->open_parts;
     for (size_t tile = 0; tile < r->n_tiles; tile++)
@@ -136,5 +144,5 @@ static bool path_meets_floor(const run *r, size_t next_state) {
             const double *scores = (const double *)checkpoint(r, tile) + lane;
             if (state < r->n_states && scores[state * row_width(r)] <= SCORE_FLOOR) return true;
         }
-    return false;
+    return r->lowest_score < LOWEST_EXACT;
 }

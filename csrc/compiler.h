@@ -5,8 +5,8 @@
 #include <stdint.h>
 
 #if defined(__GNUC__) || defined(__clang__)
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define INLINE static inline /* forcing it would take many minutes to compile */
+#ifdef HMMSEG_QUICK_BUILD /* the same code, slower to run and much quicker to compile */
+#define INLINE static inline
 #else
 #define INLINE static inline __attribute__((always_inline))
 #endif

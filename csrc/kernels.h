@@ -9,6 +9,7 @@
 /* Each of these builds on those before it. */
 #include "vecmath.h"
 #include "run.h"
+#include "tiles.h"
 #include "plan.h"
 #include "transfer.h"
 #include "families.h"

@@ -4,9 +4,9 @@
 /* Subtracting and adding this rounds a score that is at most 0 to a multiple of 2^-36. */
 #define GRID_SHIFTER 0x1p16
 
-/* Adds the step's rounded scores to `in`, and takes out the best sum. */
-INLINE void add_scores(shape s, run *r, bool all_reachable, const vec *in, const double *scores,
-                       size_t step, vec *out) {
+/* Adds the step's rounded scores to `in`, and takes out the best sum, which it returns. */
+INLINE vec add_scores(shape s, run *r, bool all_reachable, const vec *in, const double *scores,
+                      size_t step, vec *out) {
     vec best[2], top[2];
     EACH_VECTOR(s, u) {
         best[u] = all_reachable ? load_step(s, r->work->peaks, step, u)
@@ -25,6 +25,7 @@ INLINE void add_scores(shape s, run *r, bool all_reachable, const vec *in, const
         }
     EACH_STATE(s, k)
         EACH_VECTOR(s, u) out[k * VECTORS(s) + u] -= top[u];
+    return vmin(top[0], top[VECTORS(s) - 1]);
 }
 
 /* Whether a step leaves no state unreachable, unless it leaves them all so. */
@@ -51,11 +52,13 @@ INLINE void max_plus_steps(shape s, run *r) {
     vec *weighted = s.is_few ? few_weighted : work.weighted;
     double *record = r->tape ? best_score_plane(r) : NULL;
     if (s.is_few) copy_row(s, carried, work.carried);
+    vec lowest = splat(r->lowest_score);
     bool all_reachable = false, stays_so = keeps_all_reachable(r);
     for (size_t step = 0, end = r->steps; step < end; step++) {
         prefetch_share(s, r, step);
-        if (all_reachable) add_scores(s, r, true, carried, work.scores, step, weighted);
-        else add_scores(s, r, false, carried, work.scores, step, weighted);
+        vec top = all_reachable ? add_scores(s, r, true, carried, work.scores, step, weighted)
+                                : add_scores(s, r, false, carried, work.scores, step, weighted);
+        lowest = vmin(lowest, top);
         if (record) record_row(s, record, step, weighted);
         select_step(s, r, FORWARD, step);
         step_chain(s, HMMSEG_MAX_PLUS, r, FORWARD, weighted, best, carried);
@@ -63,6 +66,7 @@ INLINE void max_plus_steps(shape s, run *r) {
         all_reachable = stays_so && !work.step_closes[step];
     }
     if (s.is_few) copy_row(s, work.carried, carried);
+    r->lowest_score = -largest_element(-lowest);
 }
 
 static void load_max_plus(run *r, const vec *logs) {

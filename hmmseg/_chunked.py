@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import dask
 import numpy as np
 
-from hmmseg._backend.driver import Rim, Task
 from hmmseg._backend.protocol import agree
+from hmmseg._backend.tasks import Rim, Task
 from hmmseg._types import Floats
 from hmmseg.errors import ObservationError
 from hmmseg.evidence import Evidence, observe

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hmmseg._backend.config import current_backend
-from hmmseg._backend.driver import PROBABILITIES, block_edges, sweep
+from hmmseg._backend.driver import block_edges, sweep
 from hmmseg._backend.fallback.tally import one_hot
 from hmmseg._backend.protocol import GAUSSIAN, SCORES, TABLE, Block, Counts, Outcome, Source
+from hmmseg._backend.tasks import PROBABILITIES
 from hmmseg._backend.threads import map_in_threads
 from hmmseg._probabilities import weighted_logs
 from hmmseg._types import Floats, States

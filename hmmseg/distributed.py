@@ -20,7 +20,7 @@ import dask.array as da
 import dask.bag as db
 
 from hmmseg import inference
-from hmmseg._backend.driver import BEST_PATH, FORWARD, SMOOTHING
+from hmmseg._backend.tasks import BEST_PATH, FORWARD, SMOOTHING
 from hmmseg._chunked import Job, run_chunks
 from hmmseg._types import Array
 from hmmseg.counting import Statistics, expected_statistics, merged

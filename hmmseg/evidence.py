@@ -5,8 +5,8 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmmseg._backend.driver import Rim
 from hmmseg._backend.protocol import Source
+from hmmseg._backend.tasks import Rim
 from hmmseg._checks import as_whole_numbers
 from hmmseg._types import Array, States
 from hmmseg.emissions import Emissions

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from hmmseg._backend.driver import FORWARD, sweep
+from hmmseg._backend.driver import sweep
 from hmmseg._backend.fallback.source import scores_of
 from hmmseg._backend.protocol import Block, Outcome, log, log_sum
+from hmmseg._backend.tasks import FORWARD
 from hmmseg._checks import as_count
 from hmmseg._types import Floats
 from hmmseg.emissions import Emissions

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hmmseg._backend.driver import FORWARD, LIKELIHOOD, PROBABILITIES, Task, sweep
+from hmmseg._backend.driver import sweep
 from hmmseg._backend.protocol import FLOORED, Block, Outcome
+from hmmseg._backend.tasks import FORWARD, LIKELIHOOD, PROBABILITIES, Task
 from hmmseg._probabilities import label_sums
 from hmmseg._types import Array, Floats, States
 from hmmseg.evidence import Evidence, check_values

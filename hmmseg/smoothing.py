@@ -8,9 +8,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from hmmseg._backend.driver import SMOOTHING, Feed, Seams, Sweep, block_edges
+from hmmseg._backend.driver import Sweep, block_edges
 from hmmseg._backend.protocol import Block, Logs, Outcome, Source, finite, log
+from hmmseg._backend.seams import Seams
 from hmmseg._backend.sources import blank
+from hmmseg._backend.tasks import SMOOTHING, Feed
 from hmmseg._types import Array, Floats
 from hmmseg.evidence import Derived, Evidence
 from hmmseg.model import sum_product_of

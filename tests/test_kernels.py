@@ -1,6 +1,7 @@
 """Every compiled kernel and source against the fallback, at lengths that fill the lanes."""
 
 import numpy as np
+import oracles
 import pytest
 from conftest import ENGINES
 from families import CORRELATED, EMISSIONS, log_densities, values_of
@@ -9,8 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import hmmseg as hs
-from hmmseg._backend.driver import PROBABILITIES, sweep
+from hmmseg._backend.driver import sweep
 from hmmseg._backend.protocol import EXACT, FLOORED
+from hmmseg._backend.tasks import PROBABILITIES
 from hmmseg.evidence import observe
 from hmmseg.model import sum_product_of
 
@@ -126,3 +128,18 @@ def test_the_floor_is_kept_only_where_it_does_not_matter(block_steps):
         assert_array_equal(model.posterior(back_again).round(3)[:, 0], 1)
         stays = 3999 * np.log(0.999) - 2000 * np.log(np.pi) - 9000
         assert model.log_likelihood(back_again) == pytest.approx(stays, abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_left_to_right_paths_keep_to_the_definition(seed, block_steps):
+    """Ties, stretches that go back and far scores all try the floor."""
+    block_steps([4096, 1000, 300][seed])
+    rng, onward = np.random.default_rng(seed), np.triu(np.ones((5, 5))) + 60 * np.eye(5)
+    model = hs.HMM(onward / onward.sum(axis=1, keepdims=True), hs.Precomputed(), np.eye(5)[0])
+    for order in ([0, 1, 2, 3, 4], [0, 2, 1, 4, 3]):
+        x = -rng.integers(0, 3, (2500, 5)) - 2.0 * (np.repeat(order, 500)[:, None] != np.arange(5))
+        x[rng.integers(2500, size=2 * seed), 1:] -= 1e9
+        expected = oracles.viterbi(model, x)
+        for settings in ENGINES.values():
+            with hs.config(**settings):
+                assert_array_equal(model.decode(x), expected)

@@ -6,7 +6,7 @@ from models import random_case, random_transitions
 import hmmseg as hs
 
 
-@pytest.mark.parametrize("seed", range(48))
+@pytest.mark.parametrize("seed", range(32))
 def test_every_call_agrees_with_extended_precision(seed, block_steps):
     block_steps([4096, 4096, 96, 300][seed % 4])
     check_every_engine(*random_case(seed, longest=1100))

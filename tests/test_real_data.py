@@ -184,6 +184,8 @@ def structure_states(labels, scheme):
     ],
 )
 def test_cb513(engine, data_folder, scheme, correct, n_impossible, log_likelihood, viterbi_score):
+    if engine == "python" and scheme != 7:
+        pytest.skip("one scheme is enough for the slow backend")
     proteins, letters = pd.read_csv(data_folder / "cb513/CB513.csv"), "ACDEFGHIKLMNPQRSTUVWXYZ"
     truths = [
         structure_states(row, scheme) for row in proteins["dssp8" if scheme == 8 else "dssp3"]

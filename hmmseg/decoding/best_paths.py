@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmmseg._backend.driver import BEST_PATH, sweep
+from hmmseg._backend.driver import sweep
 from hmmseg._backend.protocol import Block, Outcome
+from hmmseg._backend.tasks import BEST_PATH
 from hmmseg._checks import as_count
 from hmmseg._types import Floats, States
 from hmmseg.decoding.request import Request

@@ -8,10 +8,11 @@ states from the last position backward.
 import numpy as np
 
 from hmmseg._backend.config import current_backend
-from hmmseg._backend.driver import BEST_PATH, sweep
+from hmmseg._backend.driver import sweep
 from hmmseg._backend.pattern import Pattern
 from hmmseg._backend.protocol import MAX_STATES, Indexed, Source
 from hmmseg._backend.sources import blank
+from hmmseg._backend.tasks import BEST_PATH
 from hmmseg._types import States
 from hmmseg.decoding.request import Request
 from hmmseg.decoding.trellis import Trellis, TrellisFeed, constrained, path_visitor
@@ -25,13 +26,13 @@ def decode_block_sum(request: Request, k: int, path: States) -> None:
         raise ValueError(
             f"k is {k:g}, and the sum of blocks needs a table of {n_states}^{k:g} entries, but "
             f"the most are {_MOST_BLOCKS} with {MAX_STATES} rows; "
-            "give a smaller k, or use KBlock(k)"
+            "give a smaller k, or use their product, kblock:k"
         )
     sizes = evidence.sequences.lengths()
     if (too_short := (sizes > 0) & (sizes < k)).any():
         raise ValueError(
             f"k is {k}, but sequence {too_short.argmax()} has only {sizes[too_short.argmax()]} "
-            "observations; give a smaller k, or use KBlock(k)"
+            "observations; give a smaller k, or use their product, kblock:k"
         )
     smoothed, n_words = request.smooth(), n_states ** (k - 1)
     backend, chain = current_backend(), evidence.model._chain

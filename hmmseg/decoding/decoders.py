@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmmseg._backend.driver import BEST_PATH, PROBABILITIES, VITERBI, Feed, sweep
+from hmmseg._backend.driver import sweep
 from hmmseg._backend.protocol import Block, Outcome
+from hmmseg._backend.tasks import BEST_PATH, PROBABILITIES, VITERBI, Feed
 from hmmseg._checks import as_non_negative, as_numbers, as_parameters, require
 from hmmseg._frozen import Frozen
 from hmmseg._types import Floats, States

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hmmseg._backend.config import current_backend
-from hmmseg._backend.driver import SMOOTHING, Seams, Sweep, Task, block_edges
+from hmmseg._backend.driver import Sweep, block_edges
 from hmmseg._backend.protocol import SCORES, Gains, Logs, MaxPlus, Source
+from hmmseg._backend.seams import Seams
+from hmmseg._backend.tasks import SMOOTHING, Task
 from hmmseg._probabilities import label_log_sums, label_sums
 from hmmseg._types import Floats, States
 from hmmseg.decoding.request import Request

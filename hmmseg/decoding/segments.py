@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from hmmseg._backend.driver import PROBABILITIES, sweep
+from hmmseg._backend.driver import sweep
 from hmmseg._backend.protocol import Block, Outcome
+from hmmseg._backend.tasks import PROBABILITIES
 from hmmseg._types import Array, Floats, Ints, States
 from hmmseg.decoding.decode import Labels, decode
 from hmmseg.decoding.decoders import Decoder

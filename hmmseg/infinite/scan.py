@@ -13,10 +13,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmseg._backend.config import current_backend
-from hmmseg._backend.driver import BEST_PATH, sweep
+from hmmseg._backend.driver import sweep
 from hmmseg._backend.fallback.source import scores_of
 from hmmseg._backend.pattern import dense_pattern
 from hmmseg._backend.protocol import SCORES, Block, MaxPlus, Outcome, Source, on_grid
+from hmmseg._backend.tasks import BEST_PATH
 from hmmseg._checks import as_count
 from hmmseg._types import Array, Floats, Ints, States
 from hmmseg.decoding.segments import by_sequence

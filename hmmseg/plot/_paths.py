@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from numpy.typing import ArrayLike
 
-from hmmseg._backend.driver import SMOOTHING, sweep
+from hmmseg._backend.driver import sweep
 from hmmseg._backend.protocol import Block, Outcome
+from hmmseg._backend.tasks import SMOOTHING
 from hmmseg._probabilities import label_sums
 from hmmseg._types import Array, Floats, Ints
 from hmmseg.decoding.compare import Comparison

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from hmmseg._backend.driver import BEST_PATH, SMOOTHING, sweep
+from hmmseg._backend.driver import sweep
 from hmmseg._backend.protocol import Block, Indexed, Logs, MaxPlus, Outcome, Source, modes_of
+from hmmseg._backend.tasks import BEST_PATH, SMOOTHING
 from hmmseg._types import Array, Floats, States
 from hmmseg.decoding.decode import decode
 from hmmseg.decoding.decoders import PMAP, Decoder, Viterbi
