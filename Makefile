@@ -17,7 +17,7 @@ demo: .venv/built
 	$(BIN)/python examples/demo.py
 
 test: .venv/has-test
-	$(BIN)/python -m pytest --numprocesses auto
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto
 
 bench: .venv/has-bench
 	$(BIN)/python -m bench.run
@@ -43,7 +43,7 @@ sanitize: .venv/has-test
 	rm -f $(SANITIZED)/$(KERNELS).*so
 	$(BIN)/cython -I. $(KERNELS).pyx -o $(SANITIZED)/kernels.c
 	gcc -std=c11 -Og -g -ffp-contract=off -fsanitize=$(SANITIZER),undefined,float-cast-overflow \
-		-fno-sanitize-recover=all -shared -fPIC -Icsrc \
+		-fno-sanitize-recover=all -DHMMSEG_QUICK_BUILD -shared -fPIC -Icsrc \
 		-I"$$($(BIN)/python -c "import sysconfig; print(sysconfig.get_path('include'))")" \
 		$(SANITIZED)/kernels.c csrc/*.c -o $(SANITIZED)/$(KERNELS).so
 	LD_PRELOAD="$$(gcc -print-file-name=lib$(if $(filter thread,$(SANITIZER)),t,a)san.so)" \

@@ -78,7 +78,7 @@ def report(folder):
     return f"""## Decoders
 
 The time of each call over that of one `posterior` plus one Viterbi `decode`, on one core, with the
-models and lengths of the first table.
+usual model of the first section and n = 1e6, 5e5 and 5e4.
 
 {table(["call", *(f"K = {n_states}" for n_states in LENGTHS)], rows)}
 

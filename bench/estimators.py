@@ -53,6 +53,6 @@ def report(folder):
     rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
     return f"""## Estimators
 
-One core, `GaussianHMM`, with the models of the first table and 1e6 observations.
+One core, `GaussianHMM`, with the usual model of the first section and 1e6 observations.
 
 {table(["", *(f"K = {n_states}" for n_states in sizes)], rows)}"""

@@ -102,7 +102,7 @@ def report(folder):
     seconds, early, late = in_new_process(endless)
     return f"""## Streams, nodes and barriers
 
-One core, with the models of the first table. The textbook Viterbi is `textbook_viterbi.c` at
+One core, with the usual model of the first section. The textbook Viterbi is `textbook_viterbi.c` at
 `-O3 -march=native`.
 
 {table(["", *(f"K = {n_states}" for n_states in LENGTHS)], rows)}
