@@ -87,11 +87,13 @@ typedef enum {
 typedef struct {
     hmmseg_source_kind kind;
     /* SCORES:   double [length][K], the log densities.
-     * TABLE:    uint8_t, int32_t or int64_t [length], rows of the table; any other value reads the
-     * last. GAUSSIAN: double [length][width]; a NaN is missing. A value too far out to tell the
-     * widest states apart scores -inf. MIXTURE:  double [length][width], none missing or so far
-     * out. LINEAR:   double [width][length], the terms of an exponential family. A NaN scores -inf.
-     */
+     * TABLE:    uint8_t, int32_t or int64_t [length], rows of the table.
+     *           Any other value reads the last row.
+     * GAUSSIAN: double [length][width]; a NaN is missing.
+     *           A value too far out to tell the widest states apart scores -inf.
+     * MIXTURE:  double [length][width], none missing or so far out.
+     * LINEAR:   double [width][length], finite terms of an exponential family.
+     *           A NaN among them scores -inf. */
     const void *data;
     size_t symbol_bytes; /* TABLE: 1, 4 or 8 */
     size_t width;        /* TABLE: rows. Others: columns. */

@@ -4,10 +4,10 @@ import numpy as np
 import oracles
 import pytest
 from conftest import ENGINES
-from families import CORRELATED, EMISSIONS, log_densities, values_of
+from families import CORRELATED, EMISSIONS, Exponential, log_densities, values_of
 from models import example_1, random_transitions, sticky
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import sparse, special
 
 import hmmseg as hs
 from hmmseg._backend.driver import sweep
@@ -143,3 +143,54 @@ def test_left_to_right_paths_keep_to_the_definition(seed, block_steps):
         for settings in ENGINES.values():
             with hs.config(**settings):
                 assert_array_equal(model.decode(x), expected)
+
+
+class Tempered:
+    def log_density(self, x, **parameters):
+        return super().log_density(x, **parameters) / 2
+
+
+class TemperedGamma(Tempered, hs.Gamma):
+    pass
+
+
+def test_an_overridden_density_is_the_one_that_counts(engine):
+    x, plain = np.array([1, 2, 5, 0.3]), hs.Gamma([1, 3], 2)
+    expected = sticky(hs.Precomputed(2)).log_likelihood(log_densities(plain, x) / 2)
+    assert sticky(TemperedGamma([1, 3], 2)).log_likelihood(x) == pytest.approx(expected)
+
+
+class PowerLaw(Exponential):
+    """Beta(means, 1), whose term is infinite at 0."""
+
+    def log_density(self, x, means):
+        return np.log(means) + special.xlogy(means - 1, x)
+
+    def terms(self, x, means):
+        return [np.log(x)]
+
+    def coefficients(self):
+        return [np.log(self.means), self.means - 1]
+
+
+def test_terms_that_are_not_finite(engine):
+    x = np.array([0.5, np.nan, 0, 0.3])
+    assert sticky(PowerLaw([1, 2])).posterior(x)[2].tolist() == [1, 0]
+    with pytest.raises(ValueError, match=r"log density of 0\.0 in state 0 is inf"):
+        sticky(PowerLaw([0.5, 2])).decode(x)
+
+
+@pytest.mark.parametrize("n_outcomes", [4, 300])
+def test_multinomials_with_zeros_and_gaps(engine, n_outcomes):
+    probs = np.random.default_rng(0).random((2, n_outcomes))
+    probs[0, ::2] = 0
+    model = sticky(hs.Multinomial(probs / probs.sum(axis=1, keepdims=True), 3))
+    x = model.sample(60, 0)[0].astype(float)
+    scores = log_densities(model.emissions, x)
+    x[7], scores[7] = np.nan, 0
+    assert model.log_likelihood(x) == pytest.approx(
+        sticky(hs.Precomputed(2)).log_likelihood(scores)
+    )
+    x[9, 0] = -1
+    with pytest.raises(hs.ObservationError, match=r"^x\[9\]"):
+        model.decode(x)

@@ -13,6 +13,7 @@ from hmmseg.sequences import TEXT_KINDS, Sequences
 
 LARGEST_SCORE = 1e290  # sums and differences of scores up to this size cannot overflow
 CHUNK_SIZE = 1 << 15  # numbers worked on at a time, so that they stay in the cache
+_MOST_TERMS = 256  # a kernel needs 2 KiB for each
 
 
 class Fault(NamedTuple):
@@ -72,14 +73,21 @@ class Emissions(Frozen):
         """(K, m), if a log density is a weighted sum of the m terms that `_fill_terms` gives."""
         return None
 
-    def _fill_terms(self, x: Array, terms: Floats) -> None:
-        """Write (m, n) terms: all 0 where x is missing, and some NaN where it is invalid."""
+    def _fill_terms(self, x: Array, terms: Floats) -> bool:
+        """Write (m, n) terms: all 0 where x is missing, and some NaN where it is invalid.
+
+        Return False if a valid observation has a term that is not finite.
+        """
         raise NotImplementedError
 
-    def _linear_source(self, x: Array, factors: Floats) -> Source:
-        terms, step = np.empty((factors.shape[1], len(x))), 2 * CHUNK_SIZE // factors.shape[1] + 1
+    def _linear_source(self, x: Array) -> Source | None:
+        """Return None unless the kernels can score this block from its terms."""
+        if (factors := self._term_factors) is None or factors.shape[1] > _MOST_TERMS:
+            return None
+        terms, step = np.empty((factors.shape[1], len(x))), 2 * CHUNK_SIZE // factors.shape[1]
         for start in range(0, len(x), step):
-            self._fill_terms(x[start : start + step], terms[:, start : start + step])
+            if not self._fill_terms(x[start : start + step], terms[:, start : start + step]):
+                return None
         return Source(LINEAR, terms.T, factors)
 
     def direct_source(self, x: Array) -> Source | None:

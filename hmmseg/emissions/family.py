@@ -81,7 +81,9 @@ class Family(Startable):
     def __init_subclass__(cls) -> None:
         if "family" not in vars(cls):
             cls.family = cls.__name__.lower()
-        if vars(cls).keys() & {"log_density", "terms"} and "coefficients" not in vars(cls):
+        # Inherited coefficients do not describe a density that has since been overridden.
+        names = {"log_density", "terms", "coefficients"}
+        if "coefficients" not in next(vars(own) for own in cls.__mro__ if vars(own).keys() & names):
             cls.coefficients = Family.coefficients  # type: ignore[method-assign]
 
     @abstractmethod
@@ -116,9 +118,7 @@ class Family(Startable):
         return len(vars(self)[next(iter(self.kinds))])
 
     def source(self, x: Array) -> Source:
-        if self._term_factors is not None:
-            return self._linear_source(x, self._term_factors)
-        return Source(SCORES, self._scores(as_floats(x)))
+        return self._linear_source(x) or Source(SCORES, self._scores(as_floats(x)))
 
     def find_fault(self, x: Array) -> Fault | None:
         values = as_floats(x)
@@ -177,14 +177,16 @@ class Family(Startable):
         matrix = np.column_stack(np.broadcast_arrays(*columns))
         return matrix if (np.abs(matrix[matrix != -np.inf]) < 1e100).all() else None
 
-    def _fill_terms(self, x: Array, terms: Floats) -> None:
+    def _fill_terms(self, x: Array, terms: Floats) -> bool:
         values = as_floats(x)
         at: Any = slice(None)
         if not (is_valid := self.accepts(values)).all():
             terms[:], at = np.where(np.isnan(values), 0, np.nan), is_valid
         terms[0][at] = 1
-        for row, term in zip(terms[1:], self.terms(values[at], **self._grid), strict=True):
-            row[at] = term
+        with np.errstate(all="ignore"):
+            for row, term in zip(terms[1:], self.terms(values[at], **self._grid), strict=True):
+                row[at] = term
+            return bool(np.isfinite(np.einsum("mn->", terms[1:, at])))
 
     def _chunks(self, length: int) -> list[slice]:
         step = max(CHUNK_SIZE // self.n_states, 256)

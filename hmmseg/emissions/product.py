@@ -68,8 +68,8 @@ class Product(Startable):
         return int(self._columns[-1].stop)
 
     def source(self, x: Array) -> Source:
-        if self._term_factors is not None:
-            return self._linear_source(x, self._term_factors)
+        if linear := self._linear_source(x):
+            return linear
         first, *rest = (scores_of(part.source(own)) for part, own in self._split(x))
         return Source(SCORES, np.ascontiguousarray(sum(rest, first)))
 
@@ -174,9 +174,9 @@ class Product(Startable):
     def _term_places(self) -> list[slice]:
         return _end_to_end(np.asarray(part._term_factors).shape[1] for part in self.parts)
 
-    def _fill_terms(self, x: Array, terms: Floats) -> None:
-        for (part, own), places in zip(self._split(x), self._term_places, strict=True):
-            part._fill_terms(own, terms[places])
+    def _fill_terms(self, x: Array, terms: Floats) -> bool:
+        each = zip(self._split(x), self._term_places, strict=True)
+        return all(part._fill_terms(own, terms[places]) for (part, own), places in each)
 
     def _split(self, x: Array) -> Iterator[tuple[Emissions, Array]]:
         for part, columns in zip(self.parts, self._columns, strict=True):

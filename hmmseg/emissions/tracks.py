@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmmseg._backend.protocol import MAX_COLUMNS, SCORES, Source, log
+from hmmseg._backend.protocol import SCORES, Source, log
 from hmmseg._checks import as_count, as_parameters, as_probabilities, require
 from hmmseg._probabilities import toward_uniform
 from hmmseg._types import Array, Floats, Ints, States
@@ -138,7 +138,6 @@ class Multinomial(Startable):
             n_trials=None if n_trials is None else as_count(n_trials, "n_trials", 0, 2**53),
             can_sample=n_trials is not None,
         )
-        as_count(self.n_columns, "the number of columns of probs", 1, MAX_COLUMNS - 1)
 
     def arguments(self) -> dict[str, Any]:
         return {"probs": self.probs} | ({"n_trials": self.n_trials} if self.can_sample else {})
@@ -152,7 +151,14 @@ class Multinomial(Startable):
         return len(self.probs[0])
 
     def source(self, x: Array) -> Source:
-        return self._linear_source(x, self._term_factors)
+        if linear := self._linear_source(x):
+            return linear
+        terms, is_zero = np.empty((len(x), self.n_columns + 1)), self._term_factors == -np.inf
+        self._fill_terms(x, terms.T)
+        scores = np.einsum("nm,km->nk", terms, np.where(is_zero, 0, self._term_factors), order="C")
+        if is_zero.any():
+            scores[terms @ is_zero.T > 0] = -np.inf
+        return Source(SCORES, np.fmax(scores, -np.inf))
 
     def find_fault(self, x: Array) -> Fault | None:
         mend = "; give whole numbers, 0 or more, or a whole row of NaN if it is missing"
@@ -212,7 +218,7 @@ class Multinomial(Startable):
     def _term_factors(self) -> Floats:
         return np.column_stack([log(self.probs), np.ones(self.n_states)])
 
-    def _fill_terms(self, x: Array, terms: Floats) -> None:
+    def _fill_terms(self, x: Array, terms: Floats) -> bool:
         """They are the counts, and the log of the number of orders that the trials can come in."""
         from scipy.special import gammaln
 
@@ -228,6 +234,7 @@ class Multinomial(Startable):
             whole, parts = gammaln(totals + 1), gammaln(terms[:-1].T + 1)
         terms[-1] = whole - np.einsum("nm->n", parts)
         terms[-1][is_faulty] = np.nan
+        return True
 
 
 def _counts(x: Array) -> tuple[Array, Array]:

@@ -59,6 +59,7 @@ class BarrierSet:
 
     @property
     def probability(self) -> float:
+        """The exponential of `log_probability`."""
         return float(np.exp(self.log_probability))
 
 

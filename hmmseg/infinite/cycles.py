@@ -54,6 +54,7 @@ class Cycles:
 
     @cached_property
     def error_rate(self) -> Estimate:
+        """The share of wrong states, with a standard error from the cycles."""
         n = int(self.lengths.sum())
         method = "regeneration" if self.regeneration else "replicates"
         return Estimate(

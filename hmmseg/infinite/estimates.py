@@ -23,6 +23,7 @@ class Estimate:
     method: str = "replicates"
 
     def interval(self, level: float = 0.95) -> tuple[Any, Any]:
+        """Return the ends of a normal confidence interval."""
         from scipy.special import ndtri
 
         if not 0 < level < 1:

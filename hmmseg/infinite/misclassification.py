@@ -58,6 +58,7 @@ class Misclassification:
 
     @property
     def error_rate(self) -> float:
+        """The share of wrong states over all windows."""
         return float(self.errors.sum() / self.counts.sum())
 
     def probability(self, x: Any, *, lengths: ArrayLike | None = None) -> Any:
@@ -116,6 +117,7 @@ class Misclassification:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Misclassification":
+        """Read what `save` wrote."""
         with read_document(path, FORMAT) as document:
             k = as_count(document["k"], "k", 0, 12)
             edges = tuple(np.array(own, float).reshape(len(own)) for own in document["edges"])

@@ -96,6 +96,7 @@ class Inquiry:
 
     @property
     def expected_errors(self) -> float:
+        """The expected number of wrong states in the current path."""
         return float(self._belief.risks.sum())
 
     @property

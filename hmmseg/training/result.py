@@ -70,6 +70,7 @@ class FitResult:
 
     @property
     def n_iter(self) -> int:
+        """The number of iterations taken."""
         return len(self.history) - 1
 
     @property

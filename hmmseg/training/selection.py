@@ -46,10 +46,12 @@ class StateChoice:
 
     @property
     def best(self) -> FitResult:
+        """The fit with the chosen number of states."""
         return self.fits[self.n_states]
 
     @property
     def model(self) -> HMM:
+        """The model of that fit."""
         return self.best.model
 
     def __repr__(self) -> str:

@@ -71,6 +71,7 @@ class CorrectionTable:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "CorrectionTable":
+        """Read what `save` wrote."""
         with read_document(path, FORMAT) as document:
             table = cls(document["n"])
             for name, at, numbers in document["entries"]:
