@@ -56,7 +56,7 @@ $(OUT)/libhmmseg.a: $(OBJECTS)
 
 $(OUT)/%.o: csrc/%.c $(wildcard csrc/*.h)
 	@mkdir -p $(OUT)
-	$(CC) $(WARNINGS) -c $< -o $@
+	$(CC) $(CPPFLAGS) $(WARNINGS) -c $< -o $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

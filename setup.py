@@ -2,6 +2,8 @@
 
 import os
 import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from glob import glob
 
 from setuptools import Extension, setup
@@ -16,10 +18,18 @@ MSVC_FLAGS = ["/std:c11", "/O2", "/fp:precise"]
 STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 
+def compile_side_by_side(compile_files, sources, **options):
+    """Each instruction set takes half a minute, and setuptools would do them in turn."""
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+        return list(pool.map(lambda source: compile_files([source], **options)[0], sources))
+
+
 class BuildKernels(build_ext):
     def build_extension(self, extension):
         is_msvc = self.compiler.compiler_type == "msvc"
         extension.extra_compile_args = MSVC_FLAGS if is_msvc else GCC_FLAGS
+        if not is_msvc:
+            self.compiler.compile = partial(compile_side_by_side, self.compiler.compile)
         try:
             super().build_extension(extension)
         except (BaseError, CCompilerError) as error:
