@@ -10,7 +10,7 @@ from bench.common import best_time, compiled_library, figure, gaussian_model, ta
 from bench.one_core import is_right, our_calls, time_ours
 from bench.peers import with_hmmlearn
 
-ROUNDS = 3
+ROUNDS = 4
 
 
 def hard_cases():
@@ -51,7 +51,7 @@ def growth():
         seconds = np.min(
             [
                 [best_time(our_calls(model, x[:n], None)[task], 0.1) for n in lengths]
-                for _ in range(ROUNDS - 1)
+                for _ in range(ROUNDS)
             ],
             axis=0,
         )

@@ -8,7 +8,7 @@ import numpy as np
 import hmmseg as hs
 from bench.common import best_time, gaussian_model, in_new_process, resident_mib, table
 
-LENGTH, N_STATES = 10_000_000, 8
+LENGTH, N_STATES, ROUNDS = 10_000_000, 8, 4
 CALLS = {
     "sample": lambda model, x: model.sample(len(x), rng=0),
     "log_likelihood": lambda model, x: model.log_likelihood(x),
@@ -35,14 +35,18 @@ def extra_mib(name):
     return max(resident_mib("VmHWM") - before - kept, 0)
 
 
+def timed(call, model, x, threads):
+    with hs.config(threads=threads):
+        return best_time(lambda: call(model, x), 0.2)
+
+
 def report(folder):
     model, cores = gaussian_model(N_STATES), len(os.sched_getaffinity(0))
     x, rows = model.sample(LENGTH, rng=1)[0], []
     for name, call in CALLS.items():
-        seconds = []
-        for threads in (1, cores):
-            with hs.config(threads=threads):
-                seconds.append(best_time(lambda call=call: call(model, x), 1))
+        # Taking turns keeps a passing disturbance out of the ratio.
+        turns = [[timed(call, model, x, threads) for threads in (1, cores)] for _ in range(ROUNDS)]
+        seconds = np.min(turns, axis=0)
         memory = in_new_process(extra_mib, name)
         rows.append([name, f"{seconds[0]:.3f}", f"{seconds[0] / seconds[1]:.2f}", f"{memory:.0f}"])
     return f"""## Threads and memory
