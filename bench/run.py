@@ -36,6 +36,8 @@ def heading():
     vectors = "AVX-512" if "avx512dq" in cpu else "AVX2" if "avx2" in cpu else "128-bit vectors"
     return (
         "# Benchmarks\n\n`make bench` writes this page, on Linux. Each section comes from one run. "
+        "On a shared virtual machine, times drift by up to a factor of two, and gains from "
+        "threads, growth and peak shares drift with them. "
         f"Processor: {name[1] if name else platform.machine()} with {vectors}. "
         f"Python {platform.python_version()}, {', '.join(f'{p} {version(p)}' for p in PACKAGES)}."
     )
