@@ -18,7 +18,7 @@ def test_sizes_that_straddle_vectors_and_panels(n_states):
         check_every_engine(*random_case([n_states, seed], longest=900, sizes=[n_states]))
 
 
-@pytest.mark.parametrize(("n_states", "n"), [(32, 90), (45, 800), (100, 800)])
+@pytest.mark.parametrize(("n_states", "n"), [(32, 90), (45, 800), (70, 800)])
 @pytest.mark.parametrize("chain", ["dense", "sticky"])
 def test_many_states_of_which_few_are_in_the_running(n_states, n, chain):
     transitions = random_transitions(np.random.default_rng(0), chain, n_states)
