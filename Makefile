@@ -2,7 +2,7 @@
 PYTHON ?= python3
 OUT ?= build
 BIN = .venv/bin
-INSTALL = $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 BUILD_INPUTS = setup.py pyproject.toml $(wildcard csrc/* hmmseg/_backend/compiled/*.p[xy][dix])
 WARNINGS = -std=c11 -O2 -Wall -Wextra -Wpedantic -Wshadow -Werror -ffp-contract=off -fPIC
 OBJECTS = $(patsubst csrc/%.c,$(OUT)/%.o,$(wildcard csrc/*.c))
