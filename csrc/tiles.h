@@ -28,7 +28,8 @@ static size_t find_marks(run *r, size_t shift) {
 }
 
 /* The lanes are too many streams for the processor to foresee. */
-static void foresee(run *r, bool is_going_back) {
+static void foresee(run *r) {
+    bool is_going_back = r->is_going_back;
     const hmmseg_source *source = &r->block->source;
     size_t steps = TILE / LANES, tape_bytes = r->tape ? r->tape_planes * plane_size(r) * 8 : 0;
     size_t next = is_going_back ? r->base - steps : r->base + steps;
@@ -67,7 +68,7 @@ static void seek_tile(run *r, size_t tile) {
     r->count = r->steps * r->lanes;
     r->padded = round_up(r->count, LANES);
     r->n_marks = find_marks(r, 1);
-    foresee(r, r->is_going_back);
+    foresee(r);
     memset(work->step_closes, 0, TILE * sizeof *work->step_closes);
     if (r->n_marks) memset(work->closes, 0, r->count * sizeof *work->closes);
     for (size_t m = 0; m < r->n_marks; m++) {

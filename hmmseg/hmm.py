@@ -248,7 +248,7 @@ class HMM(Model):
     ) -> Any:
         """Return (n_paths, n) states: independent, exact draws from the posterior."""
         evidence = observe(self, x, lengths, revealed, end)
-        paths = sampling.sample_paths(evidence, as_count(n_paths, "n_paths", 1), as_generator(rng))
+        paths = sampling.sample_paths(evidence, n_paths, as_generator(rng))
         answer = evidence.sequences.answer(paths.T)
         return [part.T for part in answer] if isinstance(answer, list) else paths
 
@@ -265,10 +265,7 @@ class HMM(Model):
 
         With ``lengths=`` a path spans all the sequences. A list of them gets a list.
         """
-        evidence, n_paths = (
-            observe(self, x, lengths, revealed, end),
-            as_count(n_paths, "n_paths", 1),
-        )
+        evidence = observe(self, x, lengths, revealed, end)
         if not evidence.sequences.is_list:
             return best_paths(evidence, n_paths)
         if self._chain.index is not None:

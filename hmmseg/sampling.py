@@ -52,7 +52,8 @@ def sample(
 def sample_paths(evidence: Evidence, n_paths: int, rng: np.random.Generator) -> States:
     """Return (n_paths, n) independent draws from the posterior."""
     backend, chain, length = current_backend(), evidence.model._chain, evidence.length
-    paths = _undrawn(as_count(n_paths, "n_paths", 1, _MOST_PATHS) * length).reshape(n_paths, length)
+    n_paths = as_count(n_paths, "n_paths", 1, _MOST_PATHS)
+    paths = _undrawn(n_paths * length).reshape(n_paths, length)
     smoothed, starts = Smoothed(evidence), np.append(0, evidence.stops[:-1])
     for first, stop in smoothed.spans():
         # A block's last move leads to the next block's first position, so that is drawn here too.

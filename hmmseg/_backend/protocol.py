@@ -33,7 +33,7 @@ class Source(NamedTuple):
     kind      data                              parameters
     ========  ================================  ===========================================
     SCORES    float64 (n, K)                    None
-    TABLE     uint8, int32 or int64 (n,), rows   see `table_of`
+    TABLE     uint8, int32 or int64 (n,), rows  see `table_of`
     GAUSSIAN  float64 (n, d)                    (K, d, 3): mean, slope, peak
     MIXTURE   float64 (n, d), without gaps      (K, M, d, 3), or (K, M, d, d + 2) if correlated
     LINEAR    float64 (n, d), column by column  (K, d): a coefficient for each term
