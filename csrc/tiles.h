@@ -42,8 +42,10 @@ static void foresee(run *r) {
     r->wanted[0] =
         (strips){(uintptr_t)r->tape + (is_going_back ? r->tile - 1 : r->tile + 1) * tape_bytes,
                  tape_bytes / LANES, tape_bytes <= 1 << 19 ? tape_bytes / LANES : 0};
-    r->wanted[1] = (strips){(uintptr_t)source->data + next * row_bytes, r->stretch * row_bytes,
-                            steps * row_bytes};
+    /* The line that a strip shares with this tile's is there already. */
+    size_t skip = is_going_back ? 0 : CACHE_LINE - 1;
+    r->wanted[1] = (strips){(uintptr_t)source->data + next * row_bytes + skip,
+                            r->stretch * row_bytes, steps * row_bytes};
     r->wanted[2] = (strips){(uintptr_t)r->table + r->base * table_bytes, r->stretch * table_bytes,
                             steps * table_bytes};
 }
