@@ -4,8 +4,6 @@
 /* A few scores that are above this add up without rounding. */
 #define LOWEST_EXACT (-0x1p14)
 
-INLINE double *best_score_plane(const run *r) { return r->tape + r->tile * plane_size(r); }
-
 /* The scores of the moves into each lane's state. */
 INLINE void gather_moves(shape s, const hmmseg_chain *chain, const vec *states, vec *moves) {
     const double *into = chain->moves[FORWARD].dense;
@@ -117,7 +115,9 @@ static size_t backtrack(run *r, size_t next_state, hmmseg_path path) {
         next[lanes - 1] = (double)next_state;
         for (size_t tile = r->n_tiles; tile-- > 0;) {
             seek_tile(r, tile);
-            if (suits_edges(r)) {
+            if (r->tapes_pointers) {
+                follow_pointers(r, next, r->work->closed);
+            } else if (suits_edges(r)) {
                 backtrack_along_edges(r, next, r->work->closed);
             } else {
                 WITH_STATES(r, s, true, false, backtrack_steps(s, r, next, r->work->closed))

@@ -18,25 +18,39 @@ INLINE void end_sequences(shape s, const run *r, gauges *g, size_t step, vec *be
     }
 }
 
-INLINE void backward_steps(shape s, run *r, bool keeps_onward) {
+/* Then the steps find the posterior while beta is at hand, and leave no plane of it. */
+INLINE bool smooths_at_once(const run *r) { return r->lanes > 1 && !r->is_wide && r->tapes_filter; }
+
+INLINE bool wants_onward(const hmmseg_backward_output *output) {
+    return output && (output->move_counts || output->log_onward);
+}
+
+/* False if out of range, as are the next three. */
+INLINE bool backward_steps(shape s, run *r, const hmmseg_backward_output *output) {
+    bool keeps_onward = wants_onward(output),
+         smooths = s.has_lanes && !s.is_wide && smooths_at_once(r);
+    vec lowest = splat(1);
     vec few_beta[4 * FEW_STATES], few_onward[4 * FEW_STATES];
     const scratch work = *r->work;
     vec *beta = s.is_few ? few_beta : work.carried, *onward = s.is_few ? few_onward : work.weighted;
-    const double *factors = factor_plane(r);
+    const double *factors = factor_plane(r), *filter = predicted_plane(r);
     gauges g = r->gauges;
     if (s.is_few) copy_row(s, beta, work.carried), copy_row(s, onward, work.weighted);
     reset_range(&g);
     for (size_t step = r->steps; step-- > 0;) {
         if (work.step_closes[step]) end_sequences(s, r, &g, step, beta, onward);
-        record_row(s, work.beta, step, beta);
+        if (!smooths) record_row(s, work.beta, step, beta);
+        else if (output)
+            lowest = vmin(lowest, smooth_items(s, &work, filter, NULL, step * LANES,
+                                               (const double *)beta, LANES, keeps_onward));
         if (keeps_onward) record_row(s, work.onward, step, onward);
         sum_step(s, r, &g, BACKWARD, factors, step, beta, onward);
     }
     if (s.is_few) copy_row(s, work.carried, beta), copy_row(s, work.weighted, onward);
     r->gauges = g;
+    return sums_are_in_range(r, lowest) && stayed_in_range(r, r->safe_tiles[r->tile]);
 }
 
-/* Returns false if out of range, as do the next two. */
 static bool load_backward(run *r, const vec *logs, size_t n_tiles) {
     shape s = shape_of(r);
     gauges *g = &r->gauges;
@@ -53,17 +67,14 @@ static bool load_backward(run *r, const vec *logs, size_t n_tiles) {
     return stayed_in_range(r, true);
 }
 
-INLINE bool wants_onward(const hmmseg_backward_output *output) {
-    return output && (output->move_counts || output->log_onward);
-}
-
 static bool write_outputs(run *r, const hmmseg_backward_output *output) {
     pad_plane(r, r->work->beta);
     if (wants_onward(output)) pad_plane(r, r->work->onward);
     bool wants_posterior = output->posterior || output->mode.states || output->confidence ||
                            output->move_counts || output->emission_statistics ||
                            output->log_posterior || output->posterior_weight != 0 || r->is_floored;
-    if (wants_posterior && !find_posterior(r, r->work->beta, output->move_counts != NULL))
+    if (wants_posterior && !smooths_at_once(r) &&
+        !find_posterior(r, r->work->beta, output->move_counts != NULL))
         return false;
     if (r->is_floored) remove_floor(r);
     if (output->log_posterior && !write_logs(r, output)) return false;
@@ -85,13 +96,13 @@ static void drop_negligible(const run *r, vec *logs) {
 static bool pass_backward(run *r, const vec *logs, size_t n_tiles,
                           const hmmseg_backward_output *output) {
     r->table = output ? output->posterior : NULL;
-    r->reads_back = output && output->emission_statistics;
+    r->reads_back = !r->tapes_densities || (output && output->emission_statistics);
     if (!load_backward(r, logs, n_tiles)) return false;
     for (size_t tile = n_tiles; tile-- > 0;) {
         seek_tile(r, tile);
         if (r->is_wide) fill_scores(r, factor_plane(r));
-        WITH_ROUTE(r, s, backward_steps(s, r, wants_onward(output)))
-        if (!stayed_in_range(r, r->safe_tiles[tile])) return false;
+        else if (!r->tapes_densities) fill_densities(r, factor_plane(r));
+        WITH_ROUTE(r, s, if (!backward_steps(s, r, output)) return false)
         if (output && !write_outputs(r, output)) return false;
     }
     logs_from_row(r, r->work->weighted, r->work->boundary);

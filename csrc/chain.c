@@ -26,7 +26,8 @@ static hmmseg_chain survey(given_moves given) {
     for (size_t slot = 0; slot < chain.n_slots; slot++) {
         chain.n_edges += given.moves[slot] != given.no_move;
         n_faint += given.moves[slot] > 0 && given.moves[slot] < SAFE_FACTOR;
-        n_steady += given.moves[slot] >= STEADY_FACTOR;
+        n_steady += chain.is_max_plus ? given.moves[slot] >= STEADY_SCORE && given.moves[slot] <= 0
+                                      : given.moves[slot] >= STEADY_FACTOR;
     }
     chain.has_gaps = chain.n_edges < n_states * n_states;
     chain.safe_moves = n_faint == 0;
@@ -79,14 +80,14 @@ static void fill_dense(const hmmseg_chain *chain, const move_table *table, given
     memset(dense, 0, chain->pitch * sizeof *dense);
 }
 
-static double lead_margin(const hmmseg_chain *chain, const double *dense) {
+static double lead_margin(const hmmseg_chain *chain, const double *dense, bool counts_stays) {
     bool are_scores = chain->is_max_plus;
     double margin = are_scores ? 0 : 1;
     for (size_t o = 0; o < chain->n_states && !chain->has_gaps; o++, dense += chain->pitch) {
-        double least = dense[0], most = dense[0];
-        for (size_t i = 1; i < chain->n_states; i++) {
+        double least = dense[0], most = dense[o == 0 && chain->n_states > 1];
+        for (size_t i = 0; i < chain->n_states; i++) {
             least = dense[i] < least ? dense[i] : least;
-            most = dense[i] > most ? dense[i] : most;
+            most = dense[i] > most && (counts_stays || i != o) ? dense[i] : most;
         }
         double spread = are_scores ? least - most : least > 0 ? least / most : 0;
         margin = spread < margin ? spread : margin;
@@ -115,7 +116,8 @@ static move_table lay_out_moves(arena *memory, const hmmseg_chain *chain, given_
     if (!dense) return table;
     fill_dense(chain, &table, given, dense);
     table.dense = dense;
-    table.lead_margin = lead_margin(chain, dense);
+    table.lead_margin = lead_margin(chain, dense, true);
+    if (chain->is_max_plus) table.leaving_margin = lead_margin(chain, dense, false);
     table.jumps_by_input = !find_jumps(chain, dense, false, jumps);
     if (!table.jumps_by_input || find_jumps(chain, dense, true, jumps)) table.jumps = jumps;
     return table;

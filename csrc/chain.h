@@ -12,9 +12,11 @@
 
 /* Weights that shrink by no more than this need not be rescaled at every step. */
 #define STEADY_FACTOR 0x1p-40
+#define STEADY_SCORE (-28.0)
 
 /* On the floored route every state gets at least this share of the largest weight. */
 #define FLOOR 0x1p-700
+#define RAISED_FLOOR 0x1p-620
 #define SCORE_FLOOR (-200.0) /* the same for max-plus, at checkpoints */
 
 /* With fewer than one move in this many allowed, no kernel wants the dense matrix. */
@@ -31,8 +33,9 @@ typedef struct {
     const double *values;  /* [n_edges] */
 
     const double *dense; /* [o][pitch] padded with "no move", then one row of zeros; may be NULL */
-    /* Without gaps, an input that is at most the best combined with this changes no output. */
-    double lead_margin;
+    /* Without gaps, an input that is at most the best combined with the first changes no output,
+     * and in max-plus with the second none but its own. */
+    double lead_margin, leaving_margin;
     /* NULL unless each move to another state is jumps[i], if jumps_by_input, or else jumps[o]. */
     const double *jumps;
     bool jumps_by_input;
@@ -44,7 +47,7 @@ struct hmmseg_chain {
     bool enters_all; /* some move leads to each state */
     bool has_gaps;   /* some move is forbidden */
     bool safe_moves; /* every allowed move has probability SAFE_FACTOR or more */
-    bool is_steady;  /* every move has probability STEADY_FACTOR or more */
+    bool is_steady;  /* every move is at least STEADY_FACTOR, or from STEADY_SCORE to 0 */
     const double *log_start;
     /* [K], for max-plus: a state whose score is above this is its own best predecessor. */
     const double *sure_stays;

@@ -125,7 +125,10 @@ typedef enum {
      * If no block of a sequence is doubtful going both ways, the best path is the exact one, and
      * the floor has added under 1e-120 of the likelihood. Posteriors under that are 0. The filter,
      * best_scores and the outputs that are logs must not be asked for. */
-    HMMSEG_FLOORED
+    HMMSEG_FLOORED,
+    /* For sum_product going forward only: a floor 2^80 times as high. What the floor adds to the
+     * likelihood grows at least as much, so if the likelihood hardly grows, it was negligible. */
+    HMMSEG_RAISED
 } hmmseg_route;
 
 typedef struct {

@@ -17,6 +17,8 @@
 #include "transition.h"
 #include "leaders.h"
 #include "speculate.h"
+#include "max_step.h"
+#include "pointers.h"
 #include "backtrack.h"
 #include "max_plus.h"
 #include "sum_step.h"

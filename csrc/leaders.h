@@ -49,6 +49,11 @@ INLINE void step_from_leaders(shape s, hmmseg_semiring semiring, const run *r, i
         else
             EACH_STATE(s, k) out[k] = splat(rows[0][k]);
     }
+    /* Leaving the stays out of the margin makes it much narrower for a sticky chain. */
+    const double *stay = r->chain->moves[direction].dense;
+    for (size_t at = 0; semiring == HMMSEG_MAX_PLUS && at < row_size(s);
+         at += VECTORS(s), stay += pitch + 1)
+        EACH_VECTOR(s, u) out[at + u] = accumulate(semiring, out[at + u], in[at + u], splat(*stay));
 }
 
 /* `best` is, in each lane, about the largest of `in`. */
@@ -56,8 +61,10 @@ INLINE void step_chain(shape s, hmmseg_semiring semiring, const run *r, int dire
                        const vec *in, const vec *best, vec *out) {
     scratch *work = r->work;
     if (!s.is_few && r->may_lead && work->steps_to_wait-- == 0) {
-        vec threshold[2], margin = splat(r->is_floored ? FLOOR * negligible_share(r->chain)
-                                                       : r->chain->moves[direction].lead_margin);
+        const move_table *moves = &r->chain->moves[direction];
+        vec threshold[2], margin = splat(semiring == HMMSEG_MAX_PLUS ? moves->leaving_margin
+                                         : r->is_floored ? r->floor * negligible_share(r->chain)
+                                                         : moves->lead_margin);
         EACH_VECTOR(s, u) threshold[u] = combine(semiring, best[u], margin);
         size_t n_leaders = mark_leaders(s, r, in, threshold);
         bool are_few = n_leaders * (s.has_lanes ? 3 : 1) < s.n_states * r->lanes;

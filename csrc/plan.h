@@ -69,13 +69,13 @@ static void make_plan(plan *p, arena *memory, hmmseg_task task, const hmmseg_cha
                    .length = i ? rest : body,
                    .impossible_at = SIZE_MAX};
         r->is_varying = block->varying.values != NULL;
-        r->is_floored = block->route == HMMSEG_FLOORED && !chain->is_max_plus;
+        r->is_floored = block->route >= HMMSEG_FLOORED && !chain->is_max_plus;
+        r->floor = block->route == HMMSEG_RAISED ? RAISED_FLOOR : FLOOR;
         r->has_gaps = (chain->has_gaps || r->is_varying) && !r->is_floored;
         r->may_fade = r->has_gaps || !chain->safe_moves;
         r->may_lead = n_states >= LEAST_STATES_TO_LEAD && !r->has_gaps && !r->is_varying &&
                       !is_sparse(chain, true) && !chain->moves[FORWARD].jumps;
         r->is_steady = chain->is_steady && !r->is_varying && !r->is_floored && !r->may_lead;
-        r->tape_planes = planes;
         r->few_states = r->is_varying || !chain->moves[FORWARD].dense ? 0 : n_states;
         r->n_tiles = round_up(r->length, TILE) / TILE;
         r->offsets = carve(memory, TILE, sizeof *r->offsets);

@@ -6,41 +6,56 @@
 #define FLOORS_SHARE 0x1p-400
 
 /* Where the current tile's planes are. On the scaled route the tape holds the predicted weights (or
- * with tapes_filter their product with the densities) and the densities; on the wide route it holds
- * the two parts of the predicted weights. */
+ * with tapes_filter their product with the densities) and perhaps the densities; on the wide route
+ * it holds the two parts of the predicted weights. */
 INLINE double *predicted_plane(const run *r) {
-    return r->tape ? r->tape + r->tile * 2 * plane_size(r) : r->work->recorded;
+    return r->tape ? r->tape + r->tile * taped_per_tile(r) : r->work->recorded;
 }
 
 INLINE double *factor_plane(const run *r) {
-    return r->tape && !r->is_wide ? predicted_plane(r) + plane_size(r) : r->work->scores;
+    return r->tapes_densities && !r->is_wide ? predicted_plane(r) + plane_size(r) : r->work->scores;
 }
 
-/* Also leaves posterior / beta in work->outgoing, if `for_counts`. */
-INLINE bool find_posterior_scaled(shape s, const run *r, const double *beta, bool for_counts,
-                                  bool is_filter) {
-    const double *predicted = predicted_plane(r), *densities = factor_plane(r);
-    double *posterior = r->work->posterior, *outgoing = r->work->outgoing;
-    vec lowest = splat(1);
-    for (size_t i = 0, end = r->padded; i < end; i += LANES) {
-        vec sum[2] = {splat(0), splat(0)};
-        EACH_STATE(s, k)
-            EACH_VECTOR(s, u) {
-                size_t at = k * PITCH + i + u * WIDTH;
-                vec alpha = load(predicted + at) * (is_filter ? splat(1) : load(densities + at));
-                sum[u] = beta ? fmadd(alpha, load(beta + at), sum[u]) : sum[u] + alpha;
-            }
-        EACH_VECTOR(s, u) lowest = vmin(lowest, sum[u]), sum[u] = 1 / sum[u];
-        EACH_STATE(s, k)
-            EACH_VECTOR(s, u) {
-                size_t at = k * PITCH + i + u * WIDTH;
-                vec alpha =
-                    load(predicted + at) * (is_filter ? splat(1) : load(densities + at)) * sum[u];
-                if (for_counts) store(outgoing + at, alpha);
-                store(posterior + at, vmin(beta ? alpha * load(beta + at) : alpha, splat(1)));
-            }
-    }
+/* The posterior of LANES items from `first`, whose `beta` is [K][pitch]. Also leaves posterior /
+ * beta in work->outgoing, if `for_counts`. Returns the least sum of weights. */
+INLINE vec smooth_items(shape s, const scratch *work, const double *predicted,
+                        const double *densities, size_t first, const double *beta, size_t pitch,
+                        bool for_counts) {
+    vec sum[2] = {splat(0), splat(0)};
+    EACH_STATE(s, k)
+        EACH_VECTOR(s, u) {
+            size_t at = k * PITCH + first + u * WIDTH;
+            vec alpha = load(predicted + at) * (densities ? load(densities + at) : splat(1));
+            sum[u] =
+                beta ? fmadd(alpha, load(beta + k * pitch + u * WIDTH), sum[u]) : sum[u] + alpha;
+        }
+    vec lowest = vmin(sum[0], sum[1]);
+    EACH_VECTOR(s, u) sum[u] = 1 / sum[u];
+    EACH_STATE(s, k)
+        EACH_VECTOR(s, u) {
+            size_t at = k * PITCH + first + u * WIDTH;
+            vec alpha =
+                load(predicted + at) * (densities ? load(densities + at) : splat(1)) * sum[u];
+            if (for_counts) store(work->outgoing + at, alpha);
+            store(work->posterior + at,
+                  vmin(beta ? alpha * load(beta + k * pitch + u * WIDTH) : alpha, splat(1)));
+        }
+    return lowest;
+}
+
+INLINE bool sums_are_in_range(const run *r, vec lowest) {
     return !any(less(lowest, splat(r->is_floored ? LEAST_FLOORED_SUM : LEAST_TRUSTED)));
+}
+
+INLINE bool find_posterior_scaled(shape s, const run *r, const double *beta, bool for_counts) {
+    const scratch work = *r->work;
+    const double *predicted = predicted_plane(r),
+                 *densities = r->tapes_filter ? NULL : factor_plane(r);
+    vec lowest = splat(1);
+    for (size_t i = 0, end = r->padded; i < end; i += LANES)
+        lowest = vmin(lowest, smooth_items(s, &work, predicted, densities, i,
+                                           beta ? beta + i : NULL, PITCH, for_counts));
+    return sums_are_in_range(r, lowest);
 }
 
 /* A state that only the floor supports may well be impossible. */
@@ -101,12 +116,8 @@ static bool find_posterior(const run *r, const double *beta, bool for_counts) {
         find_posterior_wide(r, beta);
         return true;
     }
-    if (!r->tapes_filter)
-        WITH_STATES(r, s, true, false, return find_posterior_scaled(s, r, beta, for_counts, false))
-    if (!beta) WITH_STATES(r, s, true, false, return find_posterior_scaled(s, r, NULL, false, true))
-    if (for_counts)
-        WITH_STATES(r, s, true, false, return find_posterior_scaled(s, r, beta, true, true))
-    WITH_STATES(r, s, true, false, return find_posterior_scaled(s, r, beta, false, true))
+    if (!beta) WITH_STATES(r, s, true, false, return find_posterior_scaled(s, r, NULL, false))
+    WITH_STATES(r, s, true, false, return find_posterior_scaled(s, r, beta, for_counts))
 }
 
 INLINE void find_modes(shape s, const run *r, double *modes) {

@@ -61,11 +61,14 @@ typedef struct {
     size_t n_states, first, length, n_tiles;
     size_t lanes, stretch;
     bool is_wide, is_floored, is_varying;
-    bool has_gaps;     /* a move may leave a state with no weight */
-    bool may_fade;     /* or with very little */
-    bool may_lead;     /* steps may be taken from the leading states alone */
-    bool is_steady;    /* weights need only be rescaled now and then */
-    bool tapes_filter; /* the tape has the weights after each observation, not before */
+    bool has_gaps;        /* a move may leave a state with no weight */
+    bool may_fade;        /* or with very little */
+    bool may_lead;        /* steps may be taken from the leading states alone */
+    bool is_steady;       /* weights need only be rescaled now and then */
+    bool tapes_filter;    /* the tape has the weights after each observation, not before */
+    bool tapes_densities; /* else the way back computes them again */
+    bool tapes_pointers;  /* of max-plus: in place of scores */
+    double floor;
     size_t few_states; /* K, if it is to be a compile-time constant; else 0 */
 
     /* The current tile. Item i is at position base + offsets[i] of the block. Items from `count`
@@ -77,8 +80,7 @@ typedef struct {
     bool safe_densities; /* each is zero by the model, or SAFE_FACTOR of the largest or more */
 
     gauges gauges;
-    double *tape; /* per tile, the planes that the way back needs; may be NULL */
-    size_t tape_planes;
+    double *tape;         /* per tile, the planes that the way back needs; may be NULL */
     double *table;        /* the [length][K] output that this pass writes, if any */
     strips wanted[3];     /* of the tape, the data and that table, by the next tile */
     vec *checkpoints;     /* per tile, the row of logs at its end */
@@ -133,6 +135,11 @@ INLINE shape shape_of(const run *r) {
 }
 
 INLINE size_t plane_size(const run *r) { return r->n_states * PITCH; }
+
+INLINE size_t taped_per_tile(const run *r) {
+    if (r->tapes_pointers) return ((r->n_states + 7) / 8 + 1) * PITCH;
+    return (r->is_wide || r->tapes_densities ? 2 : 1) * plane_size(r);
+}
 
 /* Whether following the edges is less work than the dense product. */
 INLINE bool is_sparse(const hmmseg_chain *chain, bool has_lanes) {

@@ -234,6 +234,28 @@ INLINE void transpose(vec square[WIDTH]) {
 #endif
 }
 
+/* Element i of pair[j] becomes rows[i][at + j]. */
+INLINE void gather_pairs(const double *const *rows, size_t at, vec pair[2]) {
+#if WIDTH == 1
+    pair[0] = rows[0][at], pair[1] = rows[0][at + 1];
+#elif WIDTH == 2
+    pair[0] = load(rows[0] + at), pair[1] = load(rows[1] + at);
+    transpose(pair);
+#else
+    vec mixed[2];
+    for (int i = 0; i < 2; i++) {
+        __m256d low = _mm256_loadu2_m128d(rows[i + 2] + at, rows[i] + at);
+#if WIDTH == 4
+        mixed[i] = low;
+#else
+        __m256d high = _mm256_loadu2_m128d(rows[i + 6] + at, rows[i + 4] + at);
+        mixed[i] = _mm512_insertf64x4(_mm512_castpd256_pd512(low), high, 1);
+#endif
+    }
+    pair[0] = X86(unpacklo)(mixed[0], mixed[1]), pair[1] = X86(unpackhi)(mixed[0], mixed[1]);
+#endif
+}
+
 /* Stores whole numbers as integers of 1 or 4 bytes. */
 INLINE void store_whole(void *to, size_t bytes, vec v) {
 #if WIDTH == 8

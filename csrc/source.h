@@ -1,20 +1,39 @@
 /* Filling a plane with the current tile's log densities, or with its densities. */
 
-/* Points work->rows at each item's row of the table. */
+INLINE void locate_symbols(const run *r, hmmseg_source source, size_t symbol_bytes, size_t count) {
+    const double **restrict rows = r->work->rows;
+    size_t row_size = 2 * r->n_states + 1, base = r->base, stretch = r->stretch;
+    source.symbol_bytes = symbol_bytes;
+    for (size_t lane = 0, end = r->lanes; lane < end; lane++, rows += TILE / LANES, base += stretch)
+        for (size_t step = 0; step < count; step++)
+            rows[step] = source.parameters +
+                         (uint32_t)symbol_at(&source, base + step) * (uint64_t)(uint32_t)row_size;
+}
+
+INLINE void locate_steps(const run *r, size_t count) {
+    const hmmseg_source *source = &r->block->source;
+    if (source->symbol_bytes == 1) locate_symbols(r, *source, 1, count);
+    else if (source->symbol_bytes == 4) locate_symbols(r, *source, 4, count);
+    else locate_symbols(r, *source, 8, count);
+}
+
+/* Points work->rows, which go lane by lane, at each item's row of the table. */
 static void locate_rows(const run *r) {
-    const hmmseg_source source = r->block->source;
-    const double **rows = r->work->rows;
-    const uint32_t *offsets = r->offsets;
-    size_t n_states = r->n_states, base = r->base, count = r->count;
-    for (size_t i = 0; i < count; i++)
-        rows[i] = source.parameters + symbol_at(&source, base + offsets[i]) * (2 * n_states + 1);
-    for (size_t i = count; i < r->padded; i++) rows[i] = rows[count - 1];
+    if (r->steps == TILE / LANES) locate_steps(r, TILE / LANES);
+    else locate_steps(r, r->steps);
+    for (size_t i = r->count; i < r->padded; i++) r->work->rows[i] = r->work->rows[r->count - 1];
+}
+
+INLINE size_t row_of_item(const run *r, size_t i) {
+    return r->lanes > 1 ? i % LANES * (TILE / LANES) + i / LANES : i;
 }
 
 INLINE void gather_plane(const run *r, size_t first_column, size_t n_columns, double *plane) {
+    const double *const *all_rows = r->work->rows;
+    size_t apart = row_of_item(r, 1);
     EACH_ITEM_VECTOR(r, i) {
-        const double *rows[WIDTH];
-        for (size_t j = 0; j < WIDTH; j++) rows[j] = r->work->rows[i + j] + first_column;
+        const double *rows[WIDTH], *const *own = all_rows + row_of_item(r, i);
+        for (size_t j = 0; j < WIDTH; j++) rows[j] = own[j * apart] + first_column;
         gather_rows(rows, n_columns, plane + i, PITCH);
     }
 }
@@ -51,7 +70,7 @@ static void fill_scores(const run *r, double *plane) {
     if (!tile_has_pins(r)) return;
     for (size_t i = 0; i < r->padded; i++) {
         size_t pin = (size_t)source->pins[r->base + r->offsets[smaller(i, r->count - 1)]];
-        r->work->rows[i] = source->pin_scores + pin * r->n_states;
+        r->work->rows[row_of_item(r, i)] = source->pin_scores + pin * r->n_states;
     }
     WITH_STATES(r, s, false, false, gather_plane(r, 0, s.n_states, r->work->pinned))
     for (size_t k = 0; k < r->n_states; k++)

@@ -24,10 +24,20 @@ static bool smooth(plan *p, const hmmseg_forward_output *forward,
     return true;
 }
 
+/* Whether computing the densities again takes less time than a tape that outgrows the cache. */
+static bool suits_rescoring(const run *r) {
+    const hmmseg_source *source = &r->block->source;
+    bool is_cheap =
+        source->kind <= HMMSEG_TABLE || (source->kind != HMMSEG_MIXTURE && source->width <= 2);
+    return is_cheap && r->n_states >= 16 && r->length * r->n_states >= 1 << 17;
+}
+
 OUTLINE int64_t run_sum_product(plan *p, const hmmseg_forward_output *forward,
                                 const hmmseg_backward_output *backward) {
     for (size_t i = 0; i < p->n_runs; i++) {
         p->runs[i].tapes_filter = !backward || !(backward->gains || backward->log_posterior);
+        p->runs[i].tapes_densities =
+            backward && !(p->runs[i].tapes_filter && suits_rescoring(&p->runs[i]));
         p->runs[i].table = forward->filter;
         if (!forward_run_of(p, i, forward)) return HMMSEG_DOUBTFUL;
     }

@@ -79,8 +79,9 @@ INLINE void move(shape s, const run *r, gauges *g, int direction, const vec *in,
     step_chain(s, HMMSEG_SUM_PRODUCT, r, direction, in, g->peak, out);
     vec lowest = vmin(g->peak[0], g->peak[VECTORS(s) - 1]) * (r->is_floored ? FLOOR : SAFE_FACTOR);
     if (r->is_floored) {
+        vec floor[2] = {g->peak[0] * r->floor, g->peak[VECTORS(s) - 1] * r->floor};
         EACH_STATE(s, k)
-            EACH_VECTOR(s, u) out[k * VECTORS(s) + u] += g->peak[u] * FLOOR;
+            EACH_VECTOR(s, u) out[k * VECTORS(s) + u] += floor[u];
     } else if (r->may_fade) {
         lowest = out[0];
         for (size_t at = 1; at < row_size(s); at++) lowest = vmin(lowest, out[at]);

@@ -31,7 +31,8 @@ static size_t find_marks(run *r, size_t shift) {
 static void foresee(run *r) {
     bool is_going_back = r->is_going_back;
     const hmmseg_source *source = &r->block->source;
-    size_t steps = TILE / LANES, tape_bytes = r->tape ? r->tape_planes * plane_size(r) * 8 : 0;
+    size_t steps = TILE / LANES,
+           tape_bytes = r->tape && !r->tapes_pointers ? taped_per_tile(r) * 8 : 0;
     size_t next = is_going_back ? r->base - steps : r->base + steps;
     size_t row_bytes = source->kind == HMMSEG_TABLE    ? source->symbol_bytes
                        : source->kind == HMMSEG_LINEAR ? 0

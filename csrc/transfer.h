@@ -114,7 +114,13 @@ INLINE void gather_rows(const double *const *rows, size_t n_columns, double *to,
         transpose(square);
         for (size_t i = 0; i < WIDTH; i++) store(to + k++ * pitch, square[i]);
     }
-    for (; k < n_columns; k++) {
+    for (; k < n_columns && n_columns >= 2; k += 2) {
+        k = smaller(k, n_columns - 2);
+        vec pair[2];
+        gather_pairs(rows, k, pair);
+        store(to + k * pitch, pair[0]), store(to + (k + 1) * pitch, pair[1]);
+    }
+    if (k < n_columns) {
         vec column = splat(0);
         for (size_t i = 0; i < WIDTH; i++) ELEMENT(column, i) = rows[i][k];
         store(to + k * pitch, column);

@@ -1,17 +1,20 @@
 """Likelihoods and state probabilities."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
 from hmmseg._backend.driver import sweep
-from hmmseg._backend.protocol import FLOORED, Block, Outcome
-from hmmseg._backend.tasks import FORWARD, LIKELIHOOD, PROBABILITIES, Task
+from hmmseg._backend.protocol import EXACT, FLOORED, RAISED, SCALED, Block, Doubtful, Outcome
+from hmmseg._backend.tasks import FORWARD, PROBABILITIES, Task
 from hmmseg._probabilities import label_sums
 from hmmseg._types import Array, Floats, States
 from hmmseg.evidence import Evidence, check_values
 from hmmseg.model import sum_product_of
 from hmmseg.sequences import Sequences
+
+_MOST_PRECISE = 1e13  # rounding may hide the effect of a floor on a larger log-likelihood
 
 
 def log_likelihoods(evidence: Evidence, allow_impossible: bool = True) -> Floats:
@@ -19,14 +22,25 @@ def log_likelihoods(evidence: Evidence, allow_impossible: bool = True) -> Floats
     chain = sum_product_of(evidence.model)
 
     def visit(block: Block) -> tuple[Outcome, Floats]:
-        outcome = (chain.forward_backward if block.route == FLOORED else chain.forward)(block)
+        outcome = chain.forward(block)
         return outcome, outcome.log_likelihoods
 
-    parts = sweep(chain, evidence, LIKELIHOOD, visit, allow_impossible=allow_impossible)
-    totals = add_up_parts(parts, evidence.sequences)
-    if -np.inf in totals:
-        check_values(evidence.model.emissions, evidence.sequences)
-    return totals
+    def totals_by(route: int) -> Floats:
+        task = FORWARD._replace(route=route)
+        parts = sweep(chain, evidence, task, visit, allow_impossible=allow_impossible)
+        totals = add_up_parts(parts, evidence.sequences)
+        if -np.inf in totals:
+            check_values(evidence.model.emissions, evidence.sequences)
+        return totals
+
+    if chain.may_underflow and not evidence.rim:
+        with suppress(Doubtful):
+            return totals_by(SCALED)
+        with suppress(Doubtful):
+            totals = totals_by(FLOORED)
+            if (np.abs(totals) < _MOST_PRECISE).all() and (totals_by(RAISED) < totals + 1).all():
+                return totals
+    return totals_by(EXACT)
 
 
 def add_up_parts(blocks: list[Floats], sequences: Sequences, shape: tuple[int, ...] = ()) -> Floats:

@@ -130,6 +130,20 @@ def test_the_floor_is_kept_only_where_it_does_not_matter(block_steps):
         assert model.log_likelihood(back_again) == pytest.approx(stays, abs=1e-6)
 
 
+@needs_kernels
+@pytest.mark.parametrize("n_back", range(10, 70, 4))
+def test_the_likelihood_owes_nothing_to_either_floor(n_back, block_steps):
+    """The first state falls 900 behind, and then gains 18 at each of the last positions."""
+    block_steps(1000)
+    model = hs.HMM([[0.999, 0.001], [0, 1]], hs.Precomputed(), [1, 0])
+    x = np.repeat([[0, -18], [-18, 0], [0, -18.0]], [1500, 50, n_back], axis=0)
+    ways = np.cumsum(x[:, 0] + np.log(0.999)) - np.log(0.999) + x[:, 1].sum() - np.cumsum(x[:, 1])
+    ways[:-1] += np.log(0.001)
+    for settings in list(ENGINES.values())[1:]:
+        with hs.config(**settings):
+            assert model.log_likelihood(x) == pytest.approx(special.logsumexp(ways), rel=1e-12)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_left_to_right_paths_keep_to_the_definition(seed, block_steps):
     """Ties, stretches that go back and far scores all try the floor."""
@@ -143,6 +157,29 @@ def test_left_to_right_paths_keep_to_the_definition(seed, block_steps):
         for settings in ENGINES.values():
             with hs.config(**settings):
                 assert_array_equal(model.decode(x), expected)
+
+
+@needs_kernels
+@pytest.mark.parametrize("n_states", [2, 3, 8, 9, 17, 40, 256, 257])
+@pytest.mark.parametrize("faintest", [1, 27.99, 28.01])
+def test_tagged_scores_keep_to_the_definition(n_states, faintest):
+    """Ties, scores a grid step apart, far scores, and runs of the faintest moves try the tags."""
+    rng, n = np.random.default_rng(n_states), 811
+    moves = np.exp(-faintest * rng.integers(0, 2, (n_states, n_states))) * (1 - np.eye(n_states))
+    moves[moves > np.exp(-faintest)] = np.exp(-faintest / 2)
+    moves /= max(1, 2 * moves.sum(axis=1).max())
+    moves += np.diag(1 - moves.sum(axis=1))
+    model = hs.HMM(moves, hs.Precomputed(), np.eye(n_states)[-1])
+    x = -rng.choice([0, 0, 2.0**-36, 2.0**-37, 1, 70_000, 1e30], (n, n_states))
+    x[300:400] = np.where(
+        np.arange(300, 400)[:, None] % n_states == np.arange(n_states), 0, -np.inf
+    )
+    for lengths in ([n], [5, 1, 200, 2, n - 208]):
+        parts = np.split(x, np.cumsum(lengths)[:-1])
+        expected = np.concatenate([oracles.viterbi(model, part) for part in parts])
+        for settings in list(ENGINES.values())[1:]:
+            with hs.config(**settings):
+                assert_array_equal(model.decode(x, lengths=lengths), expected)
 
 
 class Tempered:

@@ -12,7 +12,7 @@ MAX_COLUMNS = 1 << 20  # times the components of a mixture
 SCORE_GRID = 2.0**-36  # max-plus scores are multiples of this, so that their sums are exact
 TIE = 1e-9  # scores this close count as equal in nodes and barriers
 SCORES, TABLE, GAUSSIAN, MIXTURE, LINEAR = range(5)
-EXACT, SCALED, FLOORED = range(3)  # routes
+EXACT, SCALED, FLOORED, RAISED = range(4)  # routes
 
 
 class Doubtful(Exception):

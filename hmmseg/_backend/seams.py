@@ -15,6 +15,7 @@ from hmmseg._backend.threads import map_in_threads
 from hmmseg._types import Floats
 
 _SEAMS_PER_PROBE = 4
+_FEW_STATES = 64
 _THREADED_MOVES = 1 << 20  # shorter kernel calls spend most of their time waiting for the GIL
 
 
@@ -107,10 +108,18 @@ class Seams:
         self._guess(seam)
         if seam in boundaries:
             guess = boundaries[seam]
-            if guess is None or agree(guess, truth, self.task.tolerance):
+            if guess is None or self._agree(guess, truth):
                 return False
         boundaries[seam] = truth
         return True
+
+    def _agree(self, first: Floats, second: Floats) -> bool:
+        """For a few states, plain floats settle most cases in a tenth of NumPy's time."""
+        tolerance = self.task.tolerance
+        pairs = zip(first.tolist(), second.tolist(), strict=True)
+        if len(first) <= _FEW_STATES and all(abs(a - b) <= tolerance for a, b in pairs):
+            return True
+        return bool(agree(first, second, tolerance))
 
     def _survey(self, seams: list[int]) -> None:
         """A few seams show how far to look. If none does, the chain does not forget."""
@@ -151,7 +160,7 @@ class Seams:
         """Look twice as far until that changes nothing."""
         reach, nearer = self._first_reach, None
         while reach <= self._longest_reach and (further := look(reach)) is not None:
-            if nearer is not None and agree(nearer, further, self.task.tolerance):
+            if nearer is not None and self._agree(nearer, further):
                 return further, reach
             reach, nearer = 2 * reach, further
         return None, 0

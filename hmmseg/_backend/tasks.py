@@ -3,12 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple, NoReturn, Protocol
 
-from hmmseg._backend.protocol import (
-    EXACT,
-    FLOORED,
-    SCALED,
-    Source,
-)
+from hmmseg._backend.protocol import EXACT, FLOORED, Source
 from hmmseg._types import Floats, Ints
 
 
@@ -52,4 +47,3 @@ BEST_PATH = Task(True, 8, 0)
 # For results in which a probability under 1e-120 may be 0.
 PROBABILITIES = SMOOTHING._replace(shortcuts=(SMOOTHING._replace(route=FLOORED),))
 VITERBI = BEST_PATH._replace(shortcuts=(BEST_PATH._replace(route=FLOORED),))
-LIKELIHOOD = FORWARD._replace(shortcuts=(FORWARD._replace(route=SCALED), *PROBABILITIES.shortcuts))
