@@ -56,11 +56,17 @@ INLINE void step_from_leaders(shape s, hmmseg_semiring semiring, const run *r, i
         EACH_VECTOR(s, u) out[at + u] = accumulate(semiring, out[at + u], in[at + u], splat(*stay));
 }
 
-/* `best` is, in each lane, about the largest of `in`. */
+INLINE bool looks_for_leaders(shape s, const run *r) {
+    return !s.is_few && r->may_lead && r->work->steps_to_wait == 0;
+}
+
+/* `best` is, in each lane, about the largest of `in`, if the step looks for leaders. */
 INLINE void step_chain(shape s, hmmseg_semiring semiring, const run *r, int direction,
                        const vec *in, const vec *best, vec *out) {
     scratch *work = r->work;
-    if (!s.is_few && r->may_lead && work->steps_to_wait-- == 0) {
+    if (!looks_for_leaders(s, r)) {
+        if (!s.is_few && r->may_lead) work->steps_to_wait--;
+    } else {
         const move_table *moves = &r->chain->moves[direction];
         vec threshold[2], margin = splat(semiring == HMMSEG_MAX_PLUS ? moves->leaving_margin
                                          : r->is_floored ? r->floor * negligible_share(r->chain)

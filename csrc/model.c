@@ -26,9 +26,11 @@ static size_t work_bytes(const hmmseg_model *model, size_t n) {
     if (n == 0 || n > HMMSEG_MAX_BLOCK) return 1;
     /* Of all lengths up to n, one that leaves the most over from the lanes needs the most. */
     set_up(&c, &sizes, model, NULL, round_up(n, 256) + 15);
-    const hmmseg_chain *chain = model->sums ? model->sums : model->best;
-    hmmseg_task task = model->sums ? HMMSEG_FORWARD_BACKWARD : HMMSEG_VITERBI;
-    return sizes.used + model->kernels->work_bytes(task, chain, &c.block);
+    const hmmseg_kernels *kernels = model->kernels;
+    size_t best = model->best ? kernels->work_bytes(HMMSEG_VITERBI, model->best, &c.block) : 0;
+    size_t sums =
+        model->sums ? kernels->work_bytes(HMMSEG_FORWARD_BACKWARD, model->sums, &c.block) : 0;
+    return sizes.used + (best > sums ? best : sums);
 }
 
 static int64_t viterbi(const hmmseg_model *model, const void *x, size_t n, int32_t *path,

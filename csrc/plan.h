@@ -1,7 +1,8 @@
 /* Dividing a block into runs, and the caller's memory among them. */
 
-/* Shorter stretches than this would spend most of their steps forgetting their guesses. */
-#define SHORTEST_STRETCH 48
+/* Shorter stretches would spend most of their steps forgetting their guesses. Maxima forget sooner
+ * than sums. */
+#define SHORTEST_STRETCH(chain) ((chain)->is_max_plus && (chain)->is_steady ? 16u : 48u)
 #define LEAST_STATES_TO_LEAD 32
 
 /* The body of a block fills the lanes evenly if it is long enough; the rest follows it alone. */
@@ -50,7 +51,7 @@ static void make_plan(plan *p, arena *memory, hmmseg_task task, const hmmseg_cha
                       const hmmseg_block *block) {
     size_t n_states = chain->n_states;
     size_t planes = task == HMMSEG_FORWARD_BACKWARD ? 2 : task == HMMSEG_VITERBI ? 1 : 0;
-    bool has_lanes = block->length >= LANES * SHORTEST_STRETCH && !block->is_serial;
+    bool has_lanes = block->length >= LANES * SHORTEST_STRETCH(chain) && !block->is_serial;
     size_t rest = has_lanes ? block->length % LANES : 0, body = block->length - rest;
     carve_scratch(&p->work, memory, task, chain, &block->source);
     p->work.lane_moves =
@@ -75,7 +76,7 @@ static void make_plan(plan *p, arena *memory, hmmseg_task task, const hmmseg_cha
         r->may_fade = r->has_gaps || !chain->safe_moves;
         r->may_lead = n_states >= LEAST_STATES_TO_LEAD && !r->has_gaps && !r->is_varying &&
                       !is_sparse(chain, true) && !chain->moves[FORWARD].jumps;
-        r->is_steady = chain->is_steady && !r->is_varying && !r->is_floored && !r->may_lead;
+        r->is_steady = chain->is_steady && !r->is_varying && !r->is_floored;
         r->few_states = r->is_varying || !chain->moves[FORWARD].dense ? 0 : n_states;
         r->n_tiles = round_up(r->length, TILE) / TILE;
         r->offsets = carve(memory, TILE, sizeof *r->offsets);

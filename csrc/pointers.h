@@ -87,7 +87,7 @@ INLINE void pointing_steps(shape s, run *r) {
     vec *weighted = s.is_few ? few_weighted : work.weighted;
     double *words = best_score_plane(r);
     if (s.is_few) copy_row(s, carried, work.carried);
-    bool is_tagged = false, must_level = !s.is_few && r->may_lead;
+    bool is_tagged = false;
     for (size_t step = 0, end = r->steps; step < end; step++) {
         bool is_end = step + 1 == end || work.step_closes[step];
         vec top[2] = {splat(0), splat(0)};
@@ -95,7 +95,7 @@ INLINE void pointing_steps(shape s, run *r) {
         if (!is_tagged) {
             add_scores(s, r, false, carried, work.scores, step, weighted);
             level_and_tag(s, top, weighted);
-        } else if (is_end || step % 4 == 0 || must_level) {
+        } else if (is_end || step % 4 == 0 || looks_for_leaders(s, r)) {
             add_tagged_scores(s, r, true, carried, work.scores, step, weighted, top);
             level_and_tag(s, top, weighted);
         } else {

@@ -94,7 +94,7 @@ INLINE void sum_step(shape s, run *r, gauges *g, int direction, const double *fa
                      vec *carried, vec *weighted) {
     /* Weights do not grow, so a check now and then and at each end covers the steps between. */
     bool is_last = direction == FORWARD ? step + 1 == r->steps : step == 0;
-    bool rescales = !r->is_steady || step % 4 == 0 || is_last ||
+    bool rescales = !r->is_steady || step % 4 == 0 || is_last || looks_for_leaders(s, r) ||
                     r->work->step_closes[step - (direction == BACKWARD)];
     prefetch_share(s, r, step);
     if (!s.is_wide && !rescales) {

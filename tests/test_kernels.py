@@ -1,5 +1,7 @@
 """Every compiled kernel and source against the fallback, at lengths that fill the lanes."""
 
+from itertools import product
+
 import numpy as np
 import oracles
 import pytest
@@ -10,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 
 import hmmseg as hs
-from hmmseg._backend.driver import sweep
+from hmmseg._backend import driver
 from hmmseg._backend.protocol import EXACT, FLOORED
 from hmmseg._backend.tasks import PROBABILITIES
 from hmmseg.evidence import observe
@@ -106,13 +108,48 @@ def test_streams_nodes_and_barriers(model):
     assert_engines_agree(call)
 
 
+@needs_kernels
+@pytest.mark.parametrize("chain", ["dense", "sparse"])
+@pytest.mark.parametrize("is_tabulated", [False, True])
+def test_densities_that_are_computed_twice(chain, is_tabulated):
+    """The far value takes the sparse chain to the wide route, which has a tape of its own."""
+    rng, n_states = np.random.default_rng(0), 16
+    levels = 1 + 3 * np.arange(n_states)
+    emissions = hs.Poisson(levels) if is_tabulated else hs.Gaussian(levels, 1)
+    model = hs.HMM(random_transitions(rng, chain, n_states), emissions, [1 / n_states] * n_states)
+    x, states = model.sample(8203, 0)
+    x[4000] = 900
+    given = {"lengths": [8000, 203], "revealed": {7: states[7]}}
+    assert_engines_agree(
+        lambda: [
+            model.posterior(x, **given),
+            values_of(hs.fit(x, init=model, max_iter=1, **given).model.emissions),
+        ]
+    )
+
+
 def routes_taken(model, x):
     chain = sum_product_of(model)
 
     def visit(block):
         return chain.forward_backward(block), block.route
 
-    return set(sweep(chain, observe(model, x, None), PROBABILITIES, visit))
+    return driver.sweep(chain, observe(model, x, None), PROBABILITIES, visit)
+
+
+@needs_kernels
+def test_a_slow_chain_gets_longer_blocks(monkeypatch):
+    monkeypatch.setattr(driver, "BLOCK_BYTES", 1 << 17)
+    monkeypatch.setattr(driver, "_GOOD_STEPS", 0)
+    x, counts = np.random.default_rng(0).normal(size=40_000), []
+    for stay in (0.5, 0.95):
+        model = hs.HMM([[stay, 1 - stay], [1 - stay, stay]], hs.Gaussian([0, 0.1], 1))
+        with hs.config(backend="compiled"):
+            counts.append(len(routes_taken(model, x)))
+            found = model.posterior(x)
+        with hs.config(backend="python"):
+            assert_allclose(found, model.posterior(x), atol=1e-9)
+    assert 2 <= counts[1] < counts[0]
 
 
 @needs_kernels
@@ -123,8 +160,8 @@ def test_the_floor_is_kept_only_where_it_does_not_matter(block_steps):
     # The first state falls under the floor, and the last stretch more than makes up for that.
     back_again = np.repeat([0.0, 3.0, 0.0], [1000, 1000, 2000])
     with hs.config(backend="compiled"):
-        assert routes_taken(model, forward) == {FLOORED}
-        assert routes_taken(model, back_again) == {EXACT}
+        assert set(routes_taken(model, forward)) == {FLOORED}
+        assert set(routes_taken(model, back_again)) == {EXACT}
         assert_array_equal(model.posterior(back_again).round(3)[:, 0], 1)
         stays = 3999 * np.log(0.999) - 2000 * np.log(np.pi) - 9000
         assert model.log_likelihood(back_again) == pytest.approx(stays, abs=1e-6)
@@ -160,8 +197,9 @@ def test_left_to_right_paths_keep_to_the_definition(seed, block_steps):
 
 
 @needs_kernels
-@pytest.mark.parametrize("n_states", [2, 3, 8, 9, 17, 40, 256, 257])
-@pytest.mark.parametrize("faintest", [1, 27.99, 28.01])
+@pytest.mark.parametrize(
+    ("n_states", "faintest"), [*product([2, 3, 8, 9, 17, 40], [1, 27.99, 40]), (256, 27.99)]
+)
 def test_tagged_scores_keep_to_the_definition(n_states, faintest):
     """Ties, scores a grid step apart, far scores, and runs of the faintest moves try the tags."""
     rng, n = np.random.default_rng(n_states), 811

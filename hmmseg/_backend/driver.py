@@ -7,7 +7,7 @@ again in order. Nothing here depends on the number of threads, so no result does
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from typing import Generic, TypeVar
 
 from hmmseg._backend.protocol import (
@@ -25,15 +25,17 @@ Visit = Callable[[Block], tuple[Outcome, Value]]
 
 BLOCK_BYTES = 8 << 20
 _GOOD_STEPS = 16384  # up to eight times BLOCK_BYTES is spent to give the lanes this many steps
+_REACHES_PER_BLOCK = 64
 _MOST_STEPS = 1 << 20
 _MOST_MOVES = 1 << 32  # per block, so that threads can share even a short sequence
 _KEPT_BYTES = 32 << 20  # for the values of blocks that a repair may yet replace
 
 
-def block_edges(length: int, n_slots: int, step_bytes: int) -> list[int]:
+def block_edges(length: int, n_slots: int, step_bytes: int, good_steps: int = 0) -> list[int]:
     """Cut `length` positions into blocks of about equal size."""
     steps = BLOCK_BYTES // step_bytes
-    steps = min(max(steps, min(8 * steps, _GOOD_STEPS)), _MOST_STEPS, _MOST_MOVES // n_slots)
+    steps = max(steps, min(8 * steps, max(good_steps, _GOOD_STEPS)))
+    steps = min(steps, _MOST_STEPS, _MOST_MOVES // n_slots)
     if length <= steps:
         return [0, length]
     # An even number of blocks, each a whole number of vectors, leaves nothing idle.
@@ -63,11 +65,17 @@ def sweep(
     for shortcut in task.shortcuts if recursion.may_underflow and not rim else ():
         with suppress(Doubtful):
             return sweep(recursion, feed, shortcut, visit, merge=merge, value_bytes=value_bytes)
-    edges = block_edges(
-        feed.length, recursion.n_slots, feed.step_bytes + task.tape_bytes * n_states
+    cut = partial(
+        block_edges, feed.length, recursion.n_slots, feed.step_bytes + task.tape_bytes * n_states
     )
+    edges = cut()
     if rim or len(edges) > 2:
         seams = Seams(recursion, feed, task, edges, allow_impossible, rim)
+        # Each lane of a block starts by forgetting a guess, so a slow chain needs longer blocks.
+        if len(edges) > 3 and _REACHES_PER_BLOCK * seams.reach > edges[1]:
+            longer = cut(min(_REACHES_PER_BLOCK * seams.reach, feed.length - 1))
+            if len(longer) < len(edges):
+                seams = Seams(recursion, feed, task, longer, allow_impossible, rim)
         values = Sweep(seams, visit, merge, value_bytes).run()
         if rim:
             rim.next_enter = seams.outcome(-1).next_enter

@@ -50,7 +50,7 @@ class Seams:
         self._survey([edge for edge in edges if edge not in self._enters])
 
     def guess_all(self) -> None:
-        work = self._reach * (self.recursion.n_slots + 8 * self.recursion.n_states)
+        work = self.reach * (self.recursion.n_slots + 8 * self.recursion.n_states)
         map_in_threads(self._guess, sorted(self._unguessed), is_worthwhile=work > _THREADED_MOVES)
 
     def is_ready(self, index: int) -> bool:
@@ -129,15 +129,15 @@ class Seams:
         is_slow = bool(probes) and not 0 < 4 * reach <= max(self.edges[1], 1024)
         self._forgets_slowly = is_slow and len(self.feed.stops) < 8 * self.n_blocks
 
-        self._reach = reach * 3 // 2
+        self.reach = reach * 3 // 2  # from how far away a guess is made
         self._unguessed = set(seams).difference(probes) if reach else set()
 
     def _guess(self, seam: int) -> None:
         """Two threads may do this at once, to the same effect."""
         if seam in self._unguessed:
-            enter = self._enters[seam] = self._look_back(seam, self._reach)
+            enter = self._enters[seam] = self._look_back(seam, self.reach)
             if self.task.backward:
-                self._set_leave(seam, self._look_ahead(seam, enter, self._reach))
+                self._set_leave(seam, self._look_ahead(seam, enter, self.reach))
             self._unguessed.discard(seam)
 
     def _probe(self, seam: int) -> int:

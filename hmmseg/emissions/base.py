@@ -84,7 +84,7 @@ class Emissions(Frozen):
         """Return None unless the kernels can score this block from its terms."""
         if (factors := self._term_factors) is None or factors.shape[1] > _MOST_TERMS:
             return None
-        terms, step = np.empty((factors.shape[1], len(x))), 2 * CHUNK_SIZE // factors.shape[1]
+        terms, step = np.empty((factors.shape[1], len(x))), 8 * CHUNK_SIZE // factors.shape[1]
         for start in range(0, len(x), step):
             if not self._fill_terms(x[start : start + step], terms[:, start : start + step]):
                 return None
