@@ -24,6 +24,11 @@ def best_time(call, budget=0.6):
     return min(times)
 
 
+def paired_ratio(first, second, rounds=9):
+    """Return the median of first() / second(). Taking turns keeps the host's drift out of it."""
+    return float(np.median([first() / second() for _ in range(rounds)]))
+
+
 def new_process(*set_up):
     return ProcessPoolExecutor(1, get_context("spawn"), *set_up)
 
@@ -39,6 +44,13 @@ def compiled_library(name):
         flags = ["-O3", "-march=native", "-shared", "-fPIC"]
         subprocess.run(["cc", *flags, source, "-o", built], check=True)
         return ctypes.CDLL(built)
+
+
+def peak_loop():
+    """Return a call that does nothing but multiply-adds, without the GIL, and says how many."""
+    multiply_add = compiled_library("peak.c").multiply_add
+    multiply_add.restype = ctypes.c_double
+    return lambda rounds=10**6: multiply_add(ctypes.c_long(rounds), ctypes.c_double(0.5))
 
 
 def resident_mib(field):

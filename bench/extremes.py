@@ -1,16 +1,15 @@
 """Where the speed-ups do not apply, how time grows with the data, and how near the peak we come."""
 
-import ctypes
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 import hmmseg as hs
 from bench.cases import TASKS, Case
-from bench.common import best_time, compiled_library, figure, gaussian_model, table
+from bench.common import best_time, figure, gaussian_model, paired_ratio, peak_loop, table
 from bench.one_core import is_right, our_calls, time_ours
 from bench.peers import with_hmmlearn
-
-ROUNDS = 4
 
 
 def hard_cases():
@@ -46,31 +45,33 @@ def against_logs(model, x):
 
 def growth():
     model = gaussian_model(3)
-    x, lengths = model.sample(10**8, 3)[0], [10**power for power in range(3, 9)]
+    x = model.sample(10**8, 3)[0]
     for task in TASKS:
-        seconds = np.min(
-            [
-                [best_time(our_calls(model, x[:n], None)[task], 0.1) for n in lengths]
-                for _ in range(ROUNDS)
-            ],
-            axis=0,
-        )
-        yield [task, *map(figure, seconds[1:] / seconds[:-1])]
+        calls = [our_calls(model, x[: 10**power], None)[task] for power in range(3, 9)]
+        timers = [partial(best_time, call, 0.03) for call in calls]
+        yield [task, *(figure(paired_ratio(long, short, 5)) for short, long in pairwise(timers))]
+
+
+def memory_rates():
+    """Yield the ns that NumPy takes to double a number, in arrays of 3 n."""
+    for power in range(4, 9):
+        array = np.ones(3 * 10**power)
+        yield figure(best_time(partial(np.multiply, array, 2), 0.1) / len(array) * 1e9)
 
 
 def peak_shares(sizes):
-    multiply_add = compiled_library("peak.c").multiply_add
-    multiply_add.restype, arguments = ctypes.c_double, (ctypes.c_long(10**6), ctypes.c_double(0.5))
-    peak, shares = 0, np.zeros(len(sizes))
-    for _ in range(ROUNDS):
-        for i, n_states in enumerate(sizes):
-            n = max(4 * 10**8 // n_states**2, 4096)
-            data = Case(n_states, n, chain="fast-mixing", spacing=1 / n_states).build(0)
-            shares[i] = max(shares[i], n * n_states**2 / time_ours(data, "log-likelihood"))
-            peak = max(
-                peak, multiply_add(*arguments) / best_time(lambda: multiply_add(*arguments), 0.05)
-            )
-    return peak, shares / peak
+    call = peak_loop()
+    n_operations = call()
+
+    def peak():
+        return n_operations / best_time(call, 0.04)
+
+    def share(n_states):
+        n = max(4 * 10**8 // n_states**2, 4096)
+        data = Case(n_states, n, chain="fast-mixing", spacing=1 / n_states).build(0)
+        return paired_ratio(lambda: n * n_states**2 / time_ours(data, "log-likelihood"), peak)
+
+    return max(peak() for _ in range(9)), map(share, sizes)
 
 
 def fallback_costs(n_states):
@@ -85,6 +86,7 @@ def fallback_costs(n_states):
 
 def report(_):
     cliffs = [[name, model.n_states, *against_logs(model, x)] for name, model, x in hard_cases()]
+    rises = [*growth(), ["NumPy, ns", *memory_rates()]]
     sizes = (64, 100, 256, 1000)
     peak, shares = peak_shares(sizes)
     return f"""## The hardest chains
@@ -97,9 +99,11 @@ throughout. In both libraries, EM is a whole fit of one iteration.
 
 ## Growth and peak rate
 
-One core. The time for n observations over that for n / 10, with K = 3:
+One core; the ratios here are medians over pairs of runs. The time for n observations over that for
+n / 10, with K = 3, passes 10 where the data are first cut into blocks or leave a cache. For
+comparison, the last row has NumPy's ns to double each number in an array as large as the posterior.
 
-{table(["", *(f"n = 1e{power}" for power in range(4, 9))], growth())}
+{table(["", *(f"n = 1e{power}" for power in range(4, 9))], rises)}
 
 The core does {figure(peak / 1e9)}e9 multiply-adds a second in `peak.c`.
 `log_likelihood` reaches this share of that, counting K² for each observation. The chain mixes fast
