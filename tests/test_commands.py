@@ -160,6 +160,21 @@ def test_stream_reads_thousands(text, decimal, values):
 
 
 @pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("a,1\nb,2\nTotal,3\n\n", [1, 2]),
+        ("a,1\nmean,2\nb,3\n", [1, 2, 3]),
+        ("sum,1\nsum,2\n", [1, 2]),
+    ],
+)
+def test_stream_leaves_out_only_a_last_summary(text, values):
+    said = []
+    [(_, found)] = Rows(STEPS, ["v"], None, None, 0, said.append).chunks(["day,v\n" + text])
+    assert found.tolist() == values
+    assert ("left out" in said[-1]) == ("Total" in text)
+
+
+@pytest.mark.parametrize(
     ("stdin", "model", "rows"),
     [
         (b"\xef\xbb\xbfv\r\n0\r\n0\r\n9\r\n", "steps", [["stdin", 0, 2, 0], ["stdin", 2, 3, 1]]),

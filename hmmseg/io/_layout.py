@@ -11,6 +11,7 @@ from hmmseg.io._numbers import MISSING, NUMBER_LIKE
 from hmmseg.io._text import counted, listed, shown
 
 ONE_COLUMN = "\x1f"  # a separator that text does not hold
+SUMMARY = re.compile(r"(grand )?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
 _SEPARATORS = "\t;|,"  # the comma last: in a tie it is the decimal mark
 _BEDGRAPH_HEADER = re.compile(r"\s*$|#|(track|browser|chrom)(\s|$)")
 _LONGEST_NAME = 40

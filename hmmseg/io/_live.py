@@ -13,7 +13,7 @@ from hmmseg._types import Array
 from hmmseg.emissions import Categorical
 from hmmseg.hmm import HMM
 from hmmseg.io._dataset import Chunks
-from hmmseg.io._layout import ONE_COLUMN, find_columns, given_separator, is_value, name_key
+from hmmseg.io._layout import ONE_COLUMN, SUMMARY, find_columns, given_separator, is_value, name_key
 from hmmseg.io._letters import alphabet_of
 from hmmseg.io._numbers import MISSING, grouped_number
 from hmmseg.io._text import codec_for, counted, shown
@@ -83,6 +83,8 @@ class Rows:
         self._has_words = getattr(emissions, "symbols", None) is not None
         self._line, self._width, self._n_empty = 0, 0, 0
         self._chosen: list[int] = []
+        self._labels: set[str] = set()
+        self._summary: list[list[Any]] = []  # a row that is data only if another follows
 
     def chunks(self, texts: Iterable[str]) -> Chunks:
         held = ""
@@ -98,6 +100,8 @@ class Rows:
             yield None, self._as_array(rows)
         if self._doubt and not self._width:
             raise ValueError(f"standard input {self._doubt}")
+        if self._summary:
+            self._say("standard input: left out the last row, which is labelled as a summary")
 
     def _as_array(self, rows: list[list[Any]]) -> Array:
         table = np.array(rows, str if self._has_words else float)
@@ -116,8 +120,14 @@ class Rows:
                 f"{shown(line)} has {counted(len(cells), 'cell')}, and the first line "
                 f"{self._width}; mend it, or give --sep, --decimal or --skip-rows"
             )
-        gaps, self._n_empty = [[self._value("")]] * self._n_empty, 0
-        return [*gaps, [self._value(cells[column]) for column in self._chosen]]
+        earlier = self._summary + [[self._value("")]] * self._n_empty
+        row, label = [self._value(cells[column]) for column in self._chosen], cells[0].strip()
+        self._summary, self._n_empty = [], 0
+        if 0 in self._chosen or label in self._labels or not SUMMARY.fullmatch(label):
+            return [*earlier, row]
+        self._labels.add(label)
+        self._summary = [row]
+        return earlier
 
     def _read_header(self, line: str) -> bool:
         wanted = self._emissions.n_columns or 1

@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 from hmmseg._types import Array
 from hmmseg.io._cells import Cells, load_cells
 from hmmseg.io._dataset import Dataset, Options, Origin
-from hmmseg.io._layout import find_column, find_columns
+from hmmseg.io._layout import SUMMARY, find_column, find_columns
 from hmmseg.io._numbers import MISSING, NUMBER_LIKE, literal, number_sql
 from hmmseg.io._positions import order_notes, read_positions
 from hmmseg.io._text import counted, listed, shown
 from hmmseg.sequences import as_array
 
-_SUMMARY = re.compile(r"(grand )?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
 _WHOLE_CELL = f"^(?:{NUMBER_LIKE})$"
 _LONGEST_WORD = 40
 
@@ -198,7 +197,7 @@ def _count_rows(cells: Cells) -> int:
     if not count:
         raise ValueError(f"holds no data below the header {listed(cells.layout.names)}")
     [last] = cells.rows(f"SELECT * FROM cells WHERE rowid = {count - 1}")
-    if _SUMMARY.fullmatch(last[0]):
+    if SUMMARY.fullmatch(last[0]):
         footer = cells.rows(f"SELECT count_if(c0 = {literal(last[0])}) = 1 FROM cells")[0][0]
     else:
         # A remark such as "Source: ...", padded with separators, is not a missing value.
