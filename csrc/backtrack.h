@@ -1,5 +1,5 @@
-/* Reading the best path off the scores that max-plus kept. States are held as doubles; K stands for
- * "no next state". */
+/* Reading the best path off the scores or pointers that max-plus kept. States are held as doubles;
+ * K stands for "no next state". */
 
 /* A few scores that are above this add up without rounding. */
 #define LOWEST_EXACT (-0x1p14)

@@ -25,7 +25,7 @@ INLINE bool wants_onward(const hmmseg_backward_output *output) {
     return output && (output->move_counts || output->log_onward);
 }
 
-/* False if out of range, as are the next three. */
+/* False if out of range, as are all here that return a bool. */
 INLINE bool backward_steps(shape s, run *r, const hmmseg_backward_output *output) {
     bool keeps_onward = wants_onward(output),
          smooths = s.has_lanes && !s.is_wide && smooths_at_once(r);

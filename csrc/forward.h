@@ -53,11 +53,19 @@ static void load_forward(run *r, const vec *logs) {
     }
 }
 
+/* Large scores of both signs could cancel, and round the effect of a raised floor away. */
+static bool has_high_peaks(const run *r) {
+    vec highest = splat(0);
+    EACH_ITEM_VECTOR(r, i) highest = vmax(highest, load(r->work->peaks + i));
+    return any(less(splat(1e4), highest));
+}
+
 static bool advance_forward(run *r, const void *untyped_output) {
     const hmmseg_forward_output *output = untyped_output;
     double *record = r->tape || output->filter ? predicted_plane(r) : NULL;
     if (r->is_wide) fill_scores(r, factor_plane(r));
     else fill_densities(r, factor_plane(r));
+    if (r->block->route == HMMSEG_RAISED && has_high_peaks(r)) return false;
     WITH_ROUTE(r, s, forward_steps(s, r, record))
     if (!stayed_in_range(r, r->safe_densities)) return false;
     r->safe_tiles[r->tile] = r->safe_densities;

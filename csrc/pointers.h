@@ -1,4 +1,4 @@
-/* Max-plus for a steady chain, with a tape of one byte for each state.
+/* Max-plus for a steady chain, which tapes a byte for each state in place of a score.
  *
  * Such a chain keeps all that comes out of a move near the best. Scores on the grid then have bits
  * to spare, in which each is tagged with its state. A maximum carries the tag of the best

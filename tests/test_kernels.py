@@ -181,6 +181,14 @@ def test_the_likelihood_owes_nothing_to_either_floor(n_back, block_steps):
             assert model.log_likelihood(x) == pytest.approx(special.logsumexp(ways), rel=1e-12)
 
 
+def test_offsets_that_cancel_do_not_hide_the_floor(engine):
+    model = hs.HMM([[0.999, 0.001], [0, 1]], hs.Precomputed(), [1, 0])
+    x = np.repeat([[0, -18], [-18, 0], [0, -18.0]], [100, 1000, 2000], axis=0)
+    x[0], x[2500] = 2e18, -2e18
+    rounding = 8 * np.spacing(2e18)
+    assert model.log_likelihood(x) == pytest.approx(-18_000 + 3099 * np.log(0.999), abs=rounding)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_left_to_right_paths_keep_to_the_definition(seed, block_steps):
     """Ties, stretches that go back and far scores all try the floor."""

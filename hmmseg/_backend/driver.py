@@ -62,7 +62,7 @@ def sweep(
     if not feed.length:
         return []
     n_states, rim = recursion.n_states, getattr(feed, "rim", None)
-    for shortcut in task.shortcuts if recursion.may_underflow and not rim else ():
+    if (shortcut := task.shortcut) and recursion.may_underflow and not rim:
         with suppress(Doubtful):
             return sweep(recursion, feed, shortcut, visit, merge=merge, value_bytes=value_bytes)
     cut = partial(

@@ -116,8 +116,9 @@ class Seams:
     def _agree(self, first: Floats, second: Floats) -> bool:
         """For a few states, plain floats settle most cases in a tenth of NumPy's time."""
         tolerance = self.task.tolerance
-        pairs = zip(first.tolist(), second.tolist(), strict=True)
-        if len(first) <= _FEW_STATES and all(abs(a - b) <= tolerance for a, b in pairs):
+        if len(first) <= _FEW_STATES and all(
+            abs(a - b) <= tolerance for a, b in zip(first.tolist(), second.tolist(), strict=True)
+        ):
             return True
         return bool(agree(first, second, tolerance))
 

@@ -38,12 +38,12 @@ class Task(NamedTuple):
     tape_bytes: int  # allowed for each position and state, which sets the size of blocks
     tolerance: float  # between two boundaries that count as the same
     route: int = EXACT
-    shortcuts: tuple["Task", ...] = ()  # tried first on whole sequences, if weights may underflow
+    shortcut: "Task | None" = None  # tried first on whole sequences, if weights may underflow
 
 
 FORWARD = Task(False, 4, 1e-12)
 SMOOTHING = Task(True, 16, 1e-12)
 BEST_PATH = Task(True, 8, 0)
 # For results in which a probability under 1e-120 may be 0.
-PROBABILITIES = SMOOTHING._replace(shortcuts=(SMOOTHING._replace(route=FLOORED),))
-VITERBI = BEST_PATH._replace(shortcuts=(BEST_PATH._replace(route=FLOORED),))
+PROBABILITIES = SMOOTHING._replace(shortcut=SMOOTHING._replace(route=FLOORED))
+VITERBI = BEST_PATH._replace(shortcut=BEST_PATH._replace(route=FLOORED))
