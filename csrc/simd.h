@@ -234,6 +234,12 @@ INLINE void transpose(vec square[WIDTH]) {
 #endif
 }
 
+#if WIDTH >= 4
+INLINE __m256d load_halves(const double *low, const double *high) {
+    return _mm256_insertf128_pd(_mm256_castpd128_pd256(_mm_loadu_pd(low)), _mm_loadu_pd(high), 1);
+}
+#endif
+
 /* Element i of pair[j] becomes rows[i][at + j]. */
 INLINE void gather_pairs(const double *const *rows, size_t at, vec pair[2]) {
 #if WIDTH == 1
@@ -244,11 +250,11 @@ INLINE void gather_pairs(const double *const *rows, size_t at, vec pair[2]) {
 #else
     vec mixed[2];
     for (int i = 0; i < 2; i++) {
-        __m256d low = _mm256_loadu2_m128d(rows[i + 2] + at, rows[i] + at);
+        __m256d low = load_halves(rows[i] + at, rows[i + 2] + at);
 #if WIDTH == 4
         mixed[i] = low;
 #else
-        __m256d high = _mm256_loadu2_m128d(rows[i + 6] + at, rows[i + 4] + at);
+        __m256d high = load_halves(rows[i + 4] + at, rows[i + 6] + at);
         mixed[i] = _mm512_insertf64x4(_mm512_castpd256_pd512(low), high, 1);
 #endif
     }
