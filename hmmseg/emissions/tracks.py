@@ -103,11 +103,8 @@ class Bernoulli(Startable):
 
 def _words_of(marks: Array) -> Array:
     """Read each row as a number whose lowest bit is the first mark."""
-    words: Array = np.zeros(len(marks), np.uint8 if marks.shape[1] <= 8 else np.int32)
-    for column in marks.T[::-1]:
-        words += words
-        np.add(words, column, out=words, casting="unsafe")
-    return words
+    places = np.arange(marks.shape[1], dtype=np.uint8 if marks.shape[1] <= 8 else np.int32)
+    return np.asarray(np.einsum("mn,m->n", marks.T.astype(places.dtype, "C"), 1 << places))
 
 
 def _are_marks(x: Array) -> bool:
