@@ -73,14 +73,17 @@ INLINE void backtrack_steps(shape s, run *r, double *next, double *path) {
 static void backtrack_along_edges(run *r, double *next, double *path) {
     const move_table moves = r->chain->moves[FORWARD];
     const hmmseg_varying varying = r->block->varying;
+    const double *plane = best_score_plane(r);
+    int32_t states[LANES]; /* so that no step waits for a conversion */
+    for (size_t lane = 0; lane < r->lanes; lane++) states[lane] = (int32_t)next[lane];
     for (size_t step = r->steps; step-- > 0;)
         for (size_t lane = 0, item = step * r->lanes; lane < r->lanes; lane++, item++) {
-            const double *scores = best_score_plane(r) + item, *values = varying.values;
-            size_t state = (size_t)next[lane], choice = 0;
+            const double *scores = plane + item, *values = varying.values;
+            size_t state = (size_t)states[lane], choice = 0;
             bool is_last =
                 state == r->n_states || (r->work->step_closes[step] && r->work->closes[item] > 0);
             if (!is_last && !values && scores[state * PITCH] > r->chain->sure_stays[state]) {
-                path[item] = next[lane];
+                path[item] = states[lane];
                 if (scores[state * PITCH] < LOWEST_EXACT) r->lowest_score = scores[state * PITCH];
                 continue;
             }
@@ -95,9 +98,10 @@ static void backtrack_along_edges(run *r, double *next, double *path) {
                 choice = score > best ? from : choice;
                 best = score > best ? score : best;
             }
-            path[item] = next[lane] = (double)choice;
+            path[item] = states[lane] = (int32_t)choice;
             if (best < LOWEST_EXACT) r->lowest_score = best;
         }
+    for (size_t lane = 0; lane < r->lanes; lane++) next[lane] = states[lane];
 }
 
 static bool suits_edges(const run *r) {
