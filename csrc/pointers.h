@@ -64,10 +64,9 @@ INLINE void record_word(shape s, size_t count, const vec *row, double *words, si
 }
 
 INLINE void record_pointers(shape s, const vec *row, double *words, size_t step) {
-    size_t left = s.n_states;
-    for (; left >= 8; left -= 8, row += 8 * VECTORS(s), words += PITCH)
+    for (size_t k = 0; k < s.n_states / 8; k++, row += 8 * VECTORS(s), words += PITCH)
         record_word(s, 8, row, words, step);
-    if (left) record_word(s, left, row, words, step);
+    if (s.n_states % 8) record_word(s, s.n_states % 8, row, words, step);
 }
 
 INLINE void record_best_state(shape s, const run *r, const vec *row, size_t step) {
