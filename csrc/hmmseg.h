@@ -148,7 +148,10 @@ typedef struct {
     hmmseg_interrupt interrupt;
 } hmmseg_block;
 
-/* ---- What comes out. Any pointer may be NULL unless it says otherwise. ---- */
+/* ---- What comes out. Any pointer may be NULL unless it says otherwise. ----
+ *
+ * A long block's filter or posterior is written past the caches if it starts at a multiple of 64
+ * bytes. That is quicker for a table that they could not hold. */
 
 typedef struct {
     void *states;       /* [length] */

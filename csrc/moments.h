@@ -23,18 +23,45 @@ static double merge_mean(double added, double mean, double *moments) {
 /* A weight under this has lost digits in its products with the data. */
 INLINE bool is_weighty(double weight) { return weight >= LEAST_TRUSTED; }
 
-/* `added` is the sum of the weights. */
-static void add_column_moments(const run *r, const double *x, const double *weights, double added,
-                               double *moments) {
-    if (!is_weighty(added)) return;
-    double mean = sum_of_products(r, weights, x) / added, gap = merge_mean(added, mean, moments);
-    vec squares[2] = {splat(0), splat(0)};
+/* `count` rows of weights, whose sums are `added`. Their moments are `stride` apart. */
+INLINE size_t add_panel_moments(const run *r, size_t count, const double *x, const double *weights,
+                                const double *added, double *moments, size_t stride) {
+    vec sums[AT_ONCE][2], means[AT_ONCE];
+    for (size_t k = 0; k < count; k++) sums[k][0] = sums[k][1] = splat(0);
     for (size_t i = 0, end = r->padded; i < end; i += LANES)
-        for (size_t u = 0, at = i; u < 2; u++, at += WIDTH) {
-            vec deviation = load(x + at) - mean;
-            squares[u] += load(weights + at) * deviation * deviation;
-        }
-    moments[2] += total(squares[0] + squares[1]) + gap * gap;
+        for (size_t k = 0; k < count; k++)
+            for (size_t u = 0, at = i; u < 2; u++, at += WIDTH)
+                sums[k][u] = fmadd(load(weights + k * PITCH + at), load(x + at), sums[k][u]);
+    for (size_t k = 0; k < count; k++) {
+        means[k] = splat(total(sums[k][0] + sums[k][1]) / added[k]);
+        sums[k][0] = sums[k][1] = splat(0);
+    }
+    for (size_t i = 0, end = r->padded; i < end; i += LANES)
+        for (size_t k = 0; k < count; k++)
+            for (size_t u = 0, at = i; u < 2; u++, at += WIDTH) {
+                vec gap = load(x + at) - means[k];
+                sums[k][u] = fmadd(load(weights + k * PITCH + at) * gap, gap, sums[k][u]);
+            }
+    for (size_t k = 0; k < count; k++, moments += stride) {
+        if (!is_weighty(added[k])) continue;
+        double gap = merge_mean(added[k], ELEMENT(means[k], 0), moments);
+        moments[2] += total(sums[k][0] + sums[k][1]) + gap * gap;
+    }
+    return count;
+}
+
+static void add_column_moments(const run *r, size_t n_rows, const double *x, const double *weights,
+                               const double *added, double *moments) {
+    size_t stride = 3 * r->block->source.width;
+#define PANEL(count) \
+    add_panel_moments(r, count, x, weights + k * PITCH, added + k, moments + k * stride, stride)
+    for (size_t k = 0, left; (left = n_rows - k);)
+        k += left == 1 ? PANEL(1) : left == 2 ? PANEL(2) : left % 4 ? PANEL(3) : PANEL(4);
+#undef PANEL
+}
+
+static void add_up_rows(const run *r, size_t n_rows, const double *plane, double *totals) {
+    for (size_t k = 0; k < n_rows; k++) totals[k] = sum_of_products(r, plane + k * PITCH, NULL);
 }
 
 static void add_correlated_moments(const run *r, const double *weights, double added,
@@ -70,46 +97,42 @@ static bool fill_gaps(const run *r, double *x, double *present) {
 }
 
 static void add_gaussian_moments(const run *r, double *moments) {
-    double *present = r->work->spare, *kept = r->work->closed, *totals = r->work->product;
-    size_t width = r->block->source.width;
-    for (size_t k = 0; k < r->n_states; k++)
-        totals[k] = sum_of_products(r, r->work->posterior + k * PITCH, NULL);
-    for (size_t c = 0; c < width; c++) {
+    const double *posterior = r->work->posterior;
+    double *present = r->work->spare, *kept = r->work->outgoing, *totals = r->work->product;
+    bool had_gaps = true;
+    for (size_t c = 0; c < r->block->source.width; c++) {
         double *x = r->work->columns + c * PITCH;
         bool has_gaps = fill_gaps(r, x, present);
-        for (size_t k = 0; k < r->n_states; k++) {
-            const double *weights = r->work->posterior + k * PITCH;
-            double added = has_gaps ? sum_of_products(r, weights, present) : totals[k];
-            if (has_gaps)
-                EACH_ITEM_VECTOR(r, i) store(kept + i, load(weights + i) * load(present + i));
-            add_column_moments(r, x, has_gaps ? kept : weights, added,
-                               moments + 3 * (k * width + c));
-        }
+        for (size_t row = 0; has_gaps && row < plane_size(r); row += PITCH)
+            EACH_ITEM_VECTOR(r, i)
+                store(kept + row + i, load(posterior + row + i) * load(present + i));
+        const double *weights = has_gaps ? kept : posterior;
+        if (has_gaps || had_gaps) add_up_rows(r, r->n_states, weights, totals);
+        add_column_moments(r, r->n_states, x, weights, totals, moments + 3 * c);
+        had_gaps = has_gaps;
     }
 }
 
 static void add_mixture_moments(const run *r, double *moments) {
     const hmmseg_source *source = &r->block->source;
-    size_t width = source->width;
-    double *scales = r->work->closed;
-    for (size_t k = 0; k < r->n_states; k++) {
+    size_t width = source->width, count = source->n_components;
+    size_t size = width * (source->n_slopes + 2);
+    double *scales = r->work->closed, *totals = r->work->totals;
+    for (size_t k = 0; k < r->n_states; k++, moments += count * size) {
         double *weights = r->work->posterior + k * PITCH;
-        if (source->n_components > 1) {
+        if (count > 1) {
             weigh_components(r, k, scales, r->work->spare);
             EACH_ITEM_VECTOR(r, i) store(scales + i, load(weights + i) / load(scales + i));
+            weights = r->work->components;
+            for (double *row = weights; row < weights + count * PITCH; row += PITCH)
+                EACH_ITEM_VECTOR(r, i) store(row + i, load(row + i) * load(scales + i));
         }
-        for (size_t m = 0; m < source->n_components; m++) {
-            if (source->n_components > 1) {
-                weights = r->work->components + m * PITCH;
-                EACH_ITEM_VECTOR(r, i) store(weights + i, load(weights + i) * load(scales + i));
-            }
-            double added = sum_of_products(r, weights, NULL);
-            if (source->n_slopes > 1) add_correlated_moments(r, weights, added, moments);
-            for (size_t c = 0; source->n_slopes == 1 && c < width; c++)
-                add_column_moments(r, r->work->columns + c * PITCH, weights, added,
-                                   moments + 3 * c);
-            moments += width * (source->n_slopes + 2);
-        }
+        add_up_rows(r, count, weights, totals);
+        for (size_t m = 0; source->n_slopes > 1 && m < count; m++)
+            add_correlated_moments(r, weights + m * PITCH, totals[m], moments + m * size);
+        for (size_t c = 0; source->n_slopes == 1 && c < width; c++)
+            add_column_moments(r, count, r->work->columns + c * PITCH, weights, totals,
+                               moments + 3 * c);
     }
 }
 

@@ -38,11 +38,13 @@ static void carve_scratch(scratch *work, arena *memory, hmmseg_task task, const 
     work->columns = carve(memory, n_columns * PITCH, sizeof(double));
     work->deviations = carve(memory, is_mixture ? (n_columns + 1) * PITCH : 0, sizeof(double));
     work->components = carve(memory, is_mixture ? source->n_components * PITCH : 0, sizeof(double));
+    work->totals = carve(memory, is_mixture ? source->n_components : 0, sizeof(double));
     work->peaks = carve(memory, TILE, sizeof(double));
     work->spare = carve(memory, TILE, sizeof(double));
     work->closes = carve(memory, TILE, sizeof(double));
     work->closed = carve(memory, TILE, sizeof(double));
     work->step_closes = carve(memory, TILE, sizeof(bool));
+    work->has_closes = true;
     work->marks = carve(memory, TILE, sizeof(mark));
     work->rows = carve(memory, TILE, sizeof(double *));
 }
@@ -52,7 +54,10 @@ static void make_plan(plan *p, arena *memory, hmmseg_task task, const hmmseg_cha
     size_t n_states = chain->n_states;
     size_t planes = task == HMMSEG_FORWARD_BACKWARD ? 2 : task == HMMSEG_VITERBI ? 1 : 0;
     bool has_lanes = block->length >= LANES * SHORTEST_STRETCH(chain) && !block->is_serial;
-    size_t rest = has_lanes ? block->length % LANES : 0, body = block->length - rest;
+    size_t unit = LANES;
+    while (block->length >= LONG_RUN && !chain->is_max_plus && unit / LANES * n_states % 8)
+        unit *= 2;
+    size_t rest = has_lanes ? block->length % unit : 0, body = block->length - rest;
     carve_scratch(&p->work, memory, task, chain, &block->source);
     p->work.lane_moves =
         carve(memory, block->varying.values && has_lanes ? 2 * chain->n_slots : 0, sizeof(vec));

@@ -9,8 +9,10 @@
 #define LANES (2 * WIDTH) /* two vectors in flight hide each other's latency */
 #define TILE 256
 #define PITCH (TILE + 8) /* keeps the states of one item out of one another's cache sets */
+#define LONG_RUN 8192    /* from here, each lane's part of a table is whole cache lines */
 /* Up to here K is a compile-time constant, and rows live in registers. */
-#define FEW_STATES (WIDTH >= 4 ? 6 : 4)
+#define FEW_STATES (WIDTH >= 4 ? 8 : 4)
+#define FEW_IN_ONE_LANE (WIDTH >= 4 ? 6 : 4) /* past this, a vector of states is quicker */
 
 typedef struct {
     size_t item, sequence;
@@ -41,14 +43,15 @@ typedef struct {
     uint32_t *leaders;    /* [K] */
     size_t steps_to_wait; /* before looking for leaders again */
     double *scores, *recorded, *beta, *onward, *posterior, *outgoing, *pinned; /* planes */
-    double *columns;    /* [source width][PITCH] */
-    double *deviations; /* [source width + 1][PITCH] */
-    double *components; /* [n_components][PITCH] */
-    double *peaks;      /* [TILE]: the log of what densities were divided by */
-    double *spare;      /* [TILE] */
-    double *closes;     /* [TILE]: 1 where an item is the last of its sequence, else 0 */
-    double *closed;     /* [TILE]: the log-likelihood gathered when it closed */
-    bool *step_closes;
+    double *columns;               /* [source width][PITCH] */
+    double *deviations;            /* [source width + 1][PITCH] */
+    double *components;            /* [n_components][PITCH] */
+    double *totals;                /* [n_components] */
+    double *peaks;                 /* [TILE]: the log of what densities were divided by */
+    double *spare;                 /* [TILE] */
+    double *closes;                /* [TILE]: 1 where an item is the last of its sequence, else 0 */
+    double *closed;                /* [TILE]: the log-likelihood gathered when it closed */
+    bool *step_closes, has_closes; /* the latter if any of the former may be true */
     mark *marks;
     const double **rows; /* [TILE] */
     watch watch;
@@ -114,7 +117,9 @@ typedef struct {
     IF_FEW(3, most, r, s, lanes, wide_numbers, statement)            \
     IF_FEW(4, most, r, s, lanes, wide_numbers, statement)            \
     IF_FEW(5, most, r, s, lanes, wide_numbers, statement)            \
-    IF_FEW(6, most, r, s, lanes, wide_numbers, statement) {          \
+    IF_FEW(6, most, r, s, lanes, wide_numbers, statement)            \
+    IF_FEW(7, most, r, s, lanes, wide_numbers, statement)            \
+    IF_FEW(8, most, r, s, lanes, wide_numbers, statement) {          \
         const shape s = {(r)->n_states, false, lanes, wide_numbers}; \
         statement;                                                   \
     }
@@ -123,11 +128,11 @@ typedef struct {
     {WITH_UP_TO(4, r, s, lanes, wide_numbers, statement)}
 
 /* The same for a recursion, which also needs to know the layout. */
-#define WITH_SHAPE(r, s, wide_numbers, statement)                                       \
-    if ((r)->lanes > 1) {                                                               \
-        WITH_UP_TO(wide_numbers ? 4 : FEW_STATES, r, s, true, wide_numbers, statement)  \
-    } else {                                                                            \
-        WITH_UP_TO(wide_numbers ? 4 : FEW_STATES, r, s, false, wide_numbers, statement) \
+#define WITH_SHAPE(r, s, wide_numbers, statement)                                            \
+    if ((r)->lanes > 1) {                                                                    \
+        WITH_UP_TO(wide_numbers ? 4 : FEW_STATES, r, s, true, wide_numbers, statement)       \
+    } else {                                                                                 \
+        WITH_UP_TO(wide_numbers ? 4 : FEW_IN_ONE_LANE, r, s, false, wide_numbers, statement) \
     }
 
 INLINE shape shape_of(const run *r) {

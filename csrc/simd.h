@@ -58,14 +58,14 @@ static inline bool cpu_supports(hmmseg_isa isa) {
 #define ISA_NAME "avx2"
 #define TARGET "avx2,fma"
 #define X86(operation) _mm256_##operation##_pd
+#define LOOK_UP_BITS 3
 #elif ISA == 3 && HAS_X86
 #define WIDTH 8
 #define ISA_NAME "avx512"
 #define TARGET "avx512f,avx512dq,fma"
 #define X86(operation) _mm512_##operation##_pd
-#define SCALE _mm512_scalef_pd  /* x * 2^floor(n) */
-#define LOOK_UP_16(table, bits) /* by the lowest four bits */ \
-    _mm512_permutex2var_pd(load(table), (__m512i)(bits), load((table) + 8))
+#define SCALE _mm512_scalef_pd /* x * 2^floor(n) */
+#define LOOK_UP_BITS 4
 #endif
 
 #ifdef WIDTH
@@ -262,6 +262,27 @@ INLINE void gather_pairs(const double *const *rows, size_t at, vec pair[2]) {
 #endif
 }
 
+#ifdef LOOK_UP_BITS
+/* Takes from each of 1 << LOOK_UP_BITS parts of a table of 16 its first, by the lowest of `bits`.
+ */
+INLINE vec look_up(const double *table, vec_bits bits) {
+#if WIDTH == 8
+    return _mm512_permutex2var_pd(load(table), (__m512i)bits, load(table + 8));
+#else
+    uint32_t words[32];
+    memcpy(words, table, sizeof words);
+    typedef uint32_t halves __attribute__((vector_size(32)));
+    halves low = {words[0],  words[4],  words[8],  words[12],
+                  words[16], words[20], words[24], words[28]};
+    halves high = {words[1],  words[5],  words[9],  words[13],
+                   words[17], words[21], words[25], words[29]};
+    return (vec)_mm256_blend_epi32(
+        _mm256_permutevar8x32_epi32((__m256i)low, (__m256i)bits),
+        _mm256_permutevar8x32_epi32((__m256i)high, (__m256i)(bits << 32)), 0xaa);
+#endif
+}
+#endif
+
 /* Stores whole numbers as integers of 1 or 4 bytes. */
 INLINE void store_whole(void *to, size_t bytes, vec v) {
 #if WIDTH == 8
@@ -273,6 +294,21 @@ INLINE void store_whole(void *to, size_t bytes, vec v) {
         if (bytes == 1) ((int8_t *)to)[i] = (int8_t)(int32_t)ELEMENT(v, i);
         else ((int32_t *)to)[i] = (int32_t)ELEMENT(v, i);
     }
+#endif
+}
+
+/* Stores to an aligned address, past the caches if it can. The kernel must end with end_streams. */
+INLINE void stream(double *to, vec v) {
+#if HAS_X86 && WIDTH > 1
+    X86(stream)(to, v);
+#else
+    store(to, v);
+#endif
+}
+
+INLINE void end_streams(void) {
+#if HAS_X86
+    _mm_sfence();
 #endif
 }
 

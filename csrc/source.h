@@ -107,20 +107,26 @@ static bool densities_are_safe(const run *r, const double *scores) {
 }
 
 /* Turns scores into densities relative to their peaks. Where the peak is -inf they are 0. */
-static void exponentiate(const run *r, double *plane) {
+static void exponentiate(run *r, double *plane) {
     const double *peaks = r->work->peaks;
+    uintptr_t wanted = take_wanted_plane(r, plane);
     if (r->n_states == 2) {
         /* One of the two is 1, which saves half the work. */
         EACH_ITEM_VECTOR(r, i) {
             vec first = load(plane + i), second = load(plane + PITCH + i), peak = load(peaks + i);
             vec lower = vexp(vmin(first, second) - peak);
+            prefetch(wanted + 8 * i), prefetch(wanted + 8 * (PITCH + i));
             store(plane + i, pick(less(second, first), splat(1), lower));
             store(plane + PITCH + i, pick(less(first, second), splat(1), lower));
         }
         return;
     }
-    for (size_t k = 0; k < r->n_states; k++, plane += PITCH)
-        EACH_ITEM_VECTOR(r, i) store(plane + i, vexp(load(plane + i) - load(peaks + i)));
+    for (size_t k = r->n_states; k-- > 0; plane += PITCH, wanted += 8 * PITCH)
+        for (size_t i = 0, end = r->padded; i < end; i += LANES) {
+            for (size_t at = 0; at < 8 * LANES; at += CACHE_LINE) prefetch(wanted + 8 * i + at);
+            for (size_t u = 0, at = i; u < 2; u++, at += WIDTH)
+                store(plane + at, vexp(load(plane + at) - load(peaks + at)));
+        }
 }
 
 /* Each item's densities divided by the largest, whose log goes to work->peaks. */

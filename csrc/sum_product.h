@@ -57,6 +57,7 @@ static int64_t sum_product(const hmmseg_chain *chain, const hmmseg_block *block,
     arena memory = arena_over(work);
     make_plan(&p, &memory, backward ? HMMSEG_FORWARD_BACKWARD : HMMSEG_FORWARD, chain, block);
     if (!setjmp(p.work.watch.way_out)) status = run_sum_product(&p, forward, backward);
+    end_streams();
     release(&memory);
     restore_float_mode(float_mode);
     return status;

@@ -27,6 +27,12 @@ static size_t find_marks(run *r, size_t shift) {
     return n_marks;
 }
 
+/* Writing whole lines past the caches saves reading them first, and leaves the tape in place. */
+INLINE bool streams_table(const run *r) {
+    return r->length >= LONG_RUN &&
+           ((uintptr_t)r->table | 8 * r->stretch * r->n_states) % CACHE_LINE == 0;
+}
+
 /* The lanes are too many streams for the processor to foresee. */
 static void foresee(run *r) {
     bool is_going_back = r->is_going_back;
@@ -38,7 +44,7 @@ static void foresee(run *r) {
                        : source->kind == HMMSEG_LINEAR ? 0
                        : source->kind == HMMSEG_SCORES ? 8 * r->n_states
                                                        : 8 * source->width;
-    size_t table_bytes = r->table ? 8 * r->n_states : 0;
+    size_t table_bytes = r->table && !streams_table(r) ? 8 * r->n_states : 0;
     if (is_going_back && !r->reads_back) row_bytes = 0;
     r->wanted[0] =
         (strips){(uintptr_t)r->tape + (is_going_back ? r->tile - 1 : r->tile + 1) * tape_bytes,
@@ -49,6 +55,16 @@ static void foresee(run *r) {
                             r->stretch * row_bytes, steps * row_bytes};
     r->wanted[2] = (strips){(uintptr_t)r->table + r->base * table_bytes, r->stretch * table_bytes,
                             steps * table_bytes};
+}
+
+/* Leaves one plane of the wanted tape for the caller to fetch, so that memory is not idle between
+ * one tile's steps and the next's. Returns its address, or with none that of `plane`. */
+static uintptr_t take_wanted_plane(run *r, const double *plane) {
+    strips *tape = &r->wanted[0];
+    size_t share = 8 * plane_size(r) / LANES;
+    if (tape->bytes < share) return (uintptr_t)plane;
+    tape->bytes = tape->stride -= share;
+    return tape->first + LANES * tape->stride;
 }
 
 /* Asking for a share of it at each step keeps the requests from queueing. */
@@ -72,7 +88,8 @@ static void seek_tile(run *r, size_t tile) {
     r->padded = round_up(r->count, LANES);
     r->n_marks = find_marks(r, 1);
     foresee(r);
-    memset(work->step_closes, 0, TILE * sizeof *work->step_closes);
+    if (work->has_closes) memset(work->step_closes, 0, TILE * sizeof *work->step_closes);
+    work->has_closes = r->n_marks > 0;
     if (r->n_marks) memset(work->closes, 0, r->count * sizeof *work->closes);
     for (size_t m = 0; m < r->n_marks; m++) {
         size_t item = work->marks[m].item;

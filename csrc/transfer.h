@@ -71,6 +71,7 @@ INLINE void write_entries(const run *r, const double *plane, size_t width, size_
                 put_entry(table, entry_bytes, base + i * width + c, plane[c * PITCH + i]);
         return;
     }
+    bool is_foreseen = table == r->table, streams = is_foreseen && streams_table(r);
     for (size_t lane = 0; lane < LANES; lane += WIDTH) {
         cursor slots = {lane, 0, width};
         size_t j = 0, first = base + lane * stride;
@@ -80,10 +81,11 @@ INLINE void write_entries(const run *r, const double *plane, size_t width, size_
             transpose(square);
             for (size_t i = 0; i < WIDTH; i++) {
                 char *to = (char *)table + (first + i * stride + j) * entry_bytes;
-                if (j * entry_bytes % 64 == 0 && table != r->table)
+                if (j * entry_bytes % 64 == 0 && !is_foreseen)
                     prefetch_next_tile(r, to, entry_bytes * width);
-                if (entry_bytes == 8) store((double *)(void *)to, square[i]);
-                else store_whole(to, entry_bytes, square[i]);
+                if (entry_bytes < 8) store_whole(to, entry_bytes, square[i]);
+                else if (streams) stream((double *)(void *)to, square[i]);
+                else store((double *)(void *)to, square[i]);
             }
         }
         for (; j < size; j++) {

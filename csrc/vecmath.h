@@ -65,21 +65,28 @@ INLINE vec exp_near_zero(vec r) {
  * about that of rounding x itself. */
 INLINE vec vexp(vec x) {
     x = vmax(x, splat(-1023 * LN2));
-#ifdef LOOK_UP_16
+#ifdef LOOK_UP_BITS
     /* Taking out sixteenths of a power of two leaves a shorter polynomial to do. */
     static const double powers[16] = {
         0x1.0000000000000p+0, 0x1.0b5586cf9890fp+0, 0x1.172b83c7d517bp+0, 0x1.2387a6e756238p+0,
         0x1.306fe0a31b715p+0, 0x1.3dea64c123422p+0, 0x1.4bfdad5362a27p+0, 0x1.5ab07dd485429p+0,
         0x1.6a09e667f3bcdp+0, 0x1.7a11473eb0187p+0, 0x1.8ace5422aa0dbp+0, 0x1.9c49182a3f090p+0,
         0x1.ae89f995ad3adp+0, 0x1.c199bdd85529cp+0, 0x1.d5818dcfba487p+0, 0x1.ea4afa2a490dap+0};
-    vec shifted = fmadd(x, splat(LOG2_E), splat(0x1.8p48)), n = shifted - 0x1.8p48;
-    vec r = fmadd(n, splat(-LN2), x);
-    vec p = fmadd(splat(0.0013889034377907925), r, splat(0.008333449724528357));
-    p = fmadd(p, r, splat(0.04166666666495976));
-    p = fmadd(p, r, splat(0.16666666665301144));
-    p = fmadd(p, r, splat(0.5));
-    p = fmadd(fmadd(p, r, splat(1)), r, splat(1));
-    return SCALE(p * LOOK_UP_16(powers, to_bits(shifted)), n);
+    static const double fits[2][6] = {{0.0013889588505409305, 0.0083338930298388,
+                                       0.0416666666173296, 0.16666666627196713, 0.5000000000000051,
+                                       1.0000000000000413},
+                                      {0.0013889034377907925, 0.008333449724528357,
+                                       0.04166666666495976, 0.16666666665301144, 0.5, 1}};
+    const double *fit = fits[LOOK_UP_BITS - 3], shifter = 0x1.8p52 / (1 << LOOK_UP_BITS);
+    vec shifted = fmadd(x, splat(LOG2_E), splat(shifter)), n = shifted - shifter;
+    vec r = fmadd(n, splat(-LN2), x), p = splat(fit[0]), power = look_up(powers, to_bits(shifted));
+    for (int i = 1; i < 6; i++) p = fmadd(p, r, splat(fit[i]));
+    p = fmadd(p, r, splat(1));
+#ifdef SCALE
+    return SCALE(p * power, n);
+#else
+    return p * from_bits(to_bits(power) + (to_bits(shifted) >> LOOK_UP_BITS << 52));
+#endif
 #else
     vec shifted = fmadd(x, splat(LOG2_E), splat(EXPONENT_SHIFTER));
     vec r = fmadd(shifted - EXPONENT_SHIFTER, splat(-LN2), x);

@@ -15,6 +15,7 @@ from hmmseg.model import sum_product_of
 from hmmseg.sequences import Sequences
 
 _MOST_PRECISE = 1e13  # rounding may hide the effect of a floor on a larger log-likelihood
+_MOST_CACHED = 1 << 20  # entries of a table
 
 
 def log_likelihoods(evidence: Evidence, allow_impossible: bool = True) -> Floats:
@@ -92,6 +93,14 @@ def error_probabilities(evidence: Evidence, path: States) -> Floats:
     return errors
 
 
+def _new_table(shape: tuple[int, int]) -> Floats:
+    """A table too large for the caches starts on a cache line, so that kernels bypass them."""
+    if (size := shape[0] * shape[1]) < _MOST_CACHED:
+        return np.empty(shape)
+    room = np.empty(size + 7)
+    return room[-room.ctypes.data % 64 // 8 :][:size].reshape(shape)
+
+
 def _tabulate(
     evidence: Evidence,
     task: Task,
@@ -101,7 +110,9 @@ def _tabulate(
 ) -> Floats:
     n_states = evidence.model.n_states
     shape = (evidence.length, n_states if labels is None else int(labels.max()) + 1)
-    table = np.empty(shape) if out is None else evidence.sequences.check_out(out, shape, np.float64)
+    table = (
+        _new_table(shape) if out is None else evidence.sequences.check_out(out, shape, np.float64)
+    )
 
     def visit(block: Block) -> tuple[Outcome, None]:
         if labels is None:

@@ -277,3 +277,48 @@ def test_multinomials_with_zeros_and_gaps(engine, n_outcomes):
     x[9, 0] = -1
     with pytest.raises(hs.ObservationError, match=r"^x\[9\]"):
         model.decode(x)
+
+
+@needs_kernels
+@pytest.mark.parametrize("n_states", [2, 3, 8, 12])
+@pytest.mark.parametrize("method", ["filter", "posterior"])
+def test_tables_written_past_the_caches(n_states, method):
+    model, n = sticky(hs.Gaussian(np.arange(n_states), 1)), 8192 + 127
+    x, room = model.sample(n, 0)[0], np.empty(n * n_states + 16)
+    aligned = -room.ctypes.data % 64 // 8
+    with hs.config(backend="python"):
+        expected = getattr(model, method)(x)
+    for settings, first in product(list(ENGINES.values())[1:], (aligned, aligned + 1)):
+        room[:] = -1
+        with hs.config(**settings):
+            found = getattr(model, method)(x, out=room[first:][: n * n_states].reshape(n, -1))
+        assert_allclose(found, expected, rtol=1e-9)
+        assert (room == -1).sum() == 16
+
+
+def test_exponentials_are_precise(engine):
+    scores = np.column_stack([np.zeros(4096), -np.linspace(0, 3, 4096), np.full(4096, -708.5)])
+    model = hs.HMM(np.full((3, 3), 1 / 3), hs.Precomputed())
+    shares = model.filter(scores)
+    assert_allclose(shares[:, 1] / shares[:, 0], np.exp(scores[:, 1]), rtol=4e-15)
+    assert shares[:, 2].max() < 1e-307
+
+
+@needs_kernels
+@pytest.mark.parametrize("n_rows", range(1, 9))
+def test_moments_of_any_number_of_states_or_components(n_rows):
+    rng = np.random.default_rng(n_rows)
+    x = rng.normal(size=(811, 4))
+    gapped = np.where(rng.random(x.shape) < [0, 0.2, 0, 0], np.nan, x)
+    weights, means = np.full((2, n_rows), 1 / n_rows), rng.normal(size=(2, n_rows, 4))
+    chain = rng.dirichlet(np.ones(n_rows), n_rows)
+    cases = [
+        (hs.HMM(chain, hs.Gaussian(means[0], 1)), gapped),
+        (sticky(hs.GaussianMixture(weights, means, np.ones(means.shape))), x),
+    ]
+
+    def estimates():
+        found = [hs.fit(data, init=model, max_iter=1).model.emissions for model, data in cases]
+        return [part for family in found for part in (family.means, family.variances)]
+
+    assert_engines_agree(estimates)

@@ -38,9 +38,10 @@ def block_edges(length: int, n_slots: int, step_bytes: int, good_steps: int = 0)
     steps = min(steps, _MOST_STEPS, _MOST_MOVES // n_slots)
     if length <= steps:
         return [0, length]
-    # An even number of blocks, each a whole number of vectors, leaves nothing idle.
+    # An even number of blocks leaves nothing idle, if each fills the lanes with whole cache lines.
     n_blocks = 2 * -(-length // (2 * max(steps, 1)))
-    return [*range(0, length, 16 * -(-length // (16 * n_blocks))), length]
+    unit = 128 if steps >= _GOOD_STEPS else 16
+    return [*range(0, length, unit * -(-length // (unit * n_blocks))), length]
 
 
 def sweep(
