@@ -103,8 +103,9 @@ class Bernoulli(Startable):
 
 def _words_of(marks: Array) -> Array:
     """Read each row as a number whose lowest bit is the first mark."""
-    places = np.arange(marks.shape[1], dtype=np.uint8 if marks.shape[1] <= 8 else np.int32)
-    return np.asarray(np.einsum("mn,m->n", marks.T.astype(places.dtype, "C"), 1 << places))
+    dtype = np.uint8 if marks.shape[1] <= 8 else np.int32
+    bits = (1 << np.arange(marks.shape[1])).astype(dtype)
+    return np.asarray(np.einsum("mn,m->n", marks.T.astype(dtype, "C"), bits))
 
 
 def _are_marks(x: Array) -> bool:
