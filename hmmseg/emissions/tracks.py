@@ -104,7 +104,7 @@ class Bernoulli(Startable):
 def _words_of(marks: Array) -> Array:
     """Read each row as a number whose lowest bit is the first mark."""
     dtype = np.uint8 if marks.shape[1] <= 8 else np.int32
-    bits = (1 << np.arange(marks.shape[1])).astype(dtype)
+    bits: Array = (1 << np.arange(marks.shape[1])).astype(dtype)
     return np.asarray(np.einsum("mn,m->n", marks.T.astype(dtype, "C"), bits))
 
 
