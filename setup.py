@@ -19,7 +19,7 @@ STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 
 def compile_side_by_side(compile_files, sources, **options):
-    """Each instruction set takes half a minute, and setuptools would do them in turn."""
+    """An instruction set takes up to a minute, and setuptools would do them in turn."""
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
         return list(pool.map(lambda source: compile_files([source], **options)[0], sources))
 

@@ -28,6 +28,7 @@ def here():
 def cluster():
     settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with (
+        dask.config.set({"distributed.comm.timeouts.connect": "10s"}),  # spent on a lost worker
         LocalCluster(host="127.0.0.1", scheduler_port=0, silence_logs=50, **settings) as workers,
         Client(workers, set_as_default=False) as client,
     ):
