@@ -1,5 +1,6 @@
 """Slow answers that share no code with hmmseg."""
 
+from functools import cache
 from itertools import product
 from types import SimpleNamespace
 
@@ -109,8 +110,13 @@ def smooth(model, scores, lengths=None):
     scores = scores.astype(np.longdouble)
     start, steps = log(model.start.astype(np.longdouble)), matrices(model, len(scores) - 1)
 
+    @cache
+    def logs_of(t):
+        return log(steps[t].astype(np.longdouble))
+
     def moves(t):
-        return log(steps[t].astype(np.longdouble)) if t < len(steps) else np.zeros(steps.shape[1:])
+        is_constant = steps.strides[0] == 0
+        return logs_of(0 if is_constant else t) if t < len(steps) else np.zeros(steps.shape[1:])
 
     alpha, beta = np.zeros_like(scores), np.zeros_like(scores)
     result = SimpleNamespace(
