@@ -263,8 +263,7 @@ INLINE void gather_pairs(const double *const *rows, size_t at, vec pair[2]) {
 }
 
 #ifdef LOOK_UP_BITS
-/* Takes from each of 1 << LOOK_UP_BITS parts of a table of 16 its first, by the lowest of `bits`.
- */
+/* The lowest LOOK_UP_BITS of `bits` pick an entry of 16. Three bits pick among the even ones. */
 INLINE vec look_up(const double *table, vec_bits bits) {
 #if WIDTH == 8
     return _mm512_permutex2var_pd(load(table), (__m512i)bits, load(table + 8));

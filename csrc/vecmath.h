@@ -66,7 +66,7 @@ INLINE vec exp_near_zero(vec r) {
 INLINE vec vexp(vec x) {
     x = vmax(x, splat(-1023 * LN2));
 #ifdef LOOK_UP_BITS
-    /* Taking out sixteenths of a power of two leaves a shorter polynomial to do. */
+    /* Taking out eighths or sixteenths of a power of two leaves a shorter polynomial to do. */
     static const double powers[16] = {
         0x1.0000000000000p+0, 0x1.0b5586cf9890fp+0, 0x1.172b83c7d517bp+0, 0x1.2387a6e756238p+0,
         0x1.306fe0a31b715p+0, 0x1.3dea64c123422p+0, 0x1.4bfdad5362a27p+0, 0x1.5ab07dd485429p+0,
