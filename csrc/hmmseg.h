@@ -230,8 +230,9 @@ typedef struct {
     /* Appends the nodes of order at most max_order, and returns how many positions it has finished.
      * It stops where fewer than K places are left or, unless `is_end`, where it needs more rows.
      * The chain and the scores are as for hmmseg_settle, but scores within 1e-9 tie. */
-    size_t (*find_nodes)(const hmmseg_chain *chain, size_t length, const double *best_scores,
-                         size_t max_order, int is_end, void *work, hmmseg_nodes *nodes);
+    int64_t (*find_nodes)(const hmmseg_chain *chain, size_t length, const double *best_scores,
+                          size_t max_order, int is_end, void *work, hmmseg_nodes *nodes,
+                          hmmseg_interrupt interrupt); /* gives HMMSEG_STOPPED */
 
     size_t (*scan_bytes)(size_t n_states, size_t max_length);
 

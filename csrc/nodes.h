@@ -48,11 +48,12 @@ typedef struct {
     uint64_t *back, *spare, *whole; /* links */
     uint64_t *common, *any, *found; /* sets */
     double *best;
+    watch *watch;
 } link_memory;
 
 static link_memory carve_links(arena *from, size_t n_states, size_t length) {
     size_t set = round_up(n_states, 64) / 8, link = n_states * set;
-    link_memory m;
+    link_memory m = {0};
     m.steps = carve(from, length, link), m.fronts = carve(from, length, link);
     m.back = carve(from, 1, link), m.spare = carve(from, 1, link), m.whole = carve(from, 1, link);
     m.common = carve(from, 1, set), m.any = carve(from, 1, set), m.found = carve(from, 1, set);
@@ -112,20 +113,23 @@ INLINE void copy_link(link_shape s, uint64_t *to, const uint64_t *from) {
     for (size_t i = 0; i < link_words(s); i++) to[i] = from[i];
 }
 
-INLINE void join_links(link_shape s, const uint64_t *earlier, const uint64_t *later,
+INLINE void join_links(link_shape s, watch *watcher, const uint64_t *earlier, const uint64_t *later,
                        uint64_t *restrict joined) {
+    spend(watcher, 4 * s.n_states * s.n_words);
     if (s.is_few) {
         joined[0] = few_joined(s.n_states, earlier[0], later[0]);
         return;
     }
+    size_t n_sets = 0;
     for (size_t j = 0; j < s.n_states; j++, later += s.n_words, joined += s.n_words) {
         for (size_t w = 0; w < s.n_words; w++) joined[w] = 0;
         for (size_t word = 0; word < s.n_words; word++)
-            for (uint64_t bits = later[word]; bits; bits &= bits - 1) {
+            for (uint64_t bits = later[word]; bits; bits &= bits - 1, n_sets++) {
                 const uint64_t *set = earlier + (64 * word + lowest_bit(bits)) * s.n_words;
                 for (size_t w = 0; w < s.n_words; w++) joined[w] |= set[w];
             }
     }
+    spend(watcher, n_sets * s.n_words);
 }
 
 /* Finds the states in all of the link's sets, and those in any. True if some state is in all. */
@@ -172,7 +176,7 @@ INLINE bool list_nodes(link_shape s, link_memory m, size_t u, size_t time, size_
         if (!is_open && out->count == first + 1) out->strong_orders[first] = (int64_t)(time - u);
         if (!is_open || (time == last && is_last_known)) return true;
         if (time == last) return out->count = first, false;
-        join_links(s, m.whole, m.steps + (time + 1) * link, m.spare);
+        join_links(s, m.watch, m.whole, m.steps + (time + 1) * link, m.spare);
         copy_link(s, m.whole, m.spare);
         compare_sets(s, m.whole, m.common, m.any);
     }
@@ -219,10 +223,14 @@ INLINE size_t slide_links(link_shape s, const hmmseg_chain *chain, size_t length
         m.common = common, m.any = any, m.found = found;
     }
     size_t t = 0;
-    for (; s.is_few && chain->moves[FORWARD].dense && t + WIDTH <= length; t += WIDTH)
+    for (; s.is_few && chain->moves[FORWARD].dense && t + WIDTH <= length; t += WIDTH) {
+        spend(m.watch, 2 * s.n_states * s.n_states);
         find_steps(s, chain, scores + t * s.n_states, m.steps + t);
-    for (; t < length; t++)
+    }
+    for (; t < length; t++) {
+        spend(m.watch, 2 * chain->n_edges + link);
         find_step(s, chain, scores + t * s.n_states, m.best, m.steps + t * link);
+    }
 
     /* fronts[t] leads from t to `middle`, and `back` from there to time + 1, if that is further. */
     low_nodes low;
@@ -245,18 +253,19 @@ INLINE size_t slide_links(link_shape s, const hmmseg_chain *chain, size_t length
             time = time > u ? time : u, middle = time + 1;
             copy_link(s, m.fronts + time * link, m.steps + time * link);
             for (t = time; t-- > u;)
-                join_links(s, m.steps + t * link, m.fronts + (t + 1) * link, m.fronts + t * link);
+                join_links(s, m.watch, m.steps + t * link, m.fronts + (t + 1) * link,
+                           m.fronts + t * link);
         }
         for (;;) {
             if (time < middle) copy_link(s, m.whole, m.fronts + u * link);
-            else join_links(s, m.fronts + u * link, m.back, m.whole);
+            else join_links(s, m.watch, m.fronts + u * link, m.back, m.whole);
             if (compare_sets(s, m.whole, m.common, m.any)) {
                 if (!list_nodes(s, m, u, time, last, is_capped || is_end, out)) return u;
                 break;
             }
             if (time == last && !is_capped) return is_end ? length : u;
             if (time == last) break;
-            if (++time > middle) join_links(s, m.back, m.steps + time * link, m.spare);
+            if (++time > middle) join_links(s, m.watch, m.back, m.steps + time * link, m.spare);
             else copy_link(s, m.spare, m.steps + time * link);
             copy_link(s, m.back, m.spare);
         }
@@ -264,11 +273,9 @@ INLINE size_t slide_links(link_shape s, const hmmseg_chain *chain, size_t length
     return length;
 }
 
-static size_t find_nodes(const hmmseg_chain *chain, size_t length, const double *best_scores,
-                         size_t max_order, int is_end, void *work, hmmseg_nodes *nodes) {
+OUTLINE size_t run_nodes(const hmmseg_chain *chain, size_t length, const double *best_scores,
+                         size_t max_order, int is_end, link_memory m, hmmseg_nodes *nodes) {
     size_t n_states = chain->n_states, n_done;
-    arena from = arena_over(work);
-    link_memory m = carve_links(&from, n_states, length);
     hmmseg_nodes out = *nodes;
 #define FIND(states, words, few)                                                                 \
     slide_links((link_shape){states, words, few}, chain, length, best_scores, max_order, is_end, \
@@ -283,6 +290,19 @@ static size_t find_nodes(const hmmseg_chain *chain, size_t length, const double 
     else if (n_states <= 64) n_done = FIND(n_states, 1, false);
     else n_done = FIND(n_states, round_up(n_states, 64) / 64, false);
     nodes->count = out.count;
+    return n_done;
+}
+
+static int64_t find_nodes(const hmmseg_chain *chain, size_t length, const double *best_scores,
+                          size_t max_order, int is_end, void *work, hmmseg_nodes *nodes,
+                          hmmseg_interrupt interrupt) {
+    volatile int64_t n_done = HMMSEG_STOPPED;
+    watch w = {.interrupt = interrupt};
+    arena from = arena_over(work);
+    link_memory m = carve_links(&from, chain->n_states, length);
+    m.watch = &w;
+    if (!setjmp(w.way_out))
+        n_done = (int64_t)run_nodes(chain, length, best_scores, max_order, is_end, m, nodes);
     release(&from);
     return n_done;
 }

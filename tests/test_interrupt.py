@@ -11,6 +11,9 @@ from models import random_transitions, sticky
 from numpy.testing import assert_array_equal
 
 import hmmseg as hs
+from hmmseg.decoding.request import Request
+from hmmseg.decoding.trellis import prepared_trellis
+from hmmseg.evidence import observe
 from hmmseg.streams.futures import Futures
 
 ENDLESS = """
@@ -89,3 +92,17 @@ def test_a_kernel_stops_in_the_middle_of_a_block():
         signal.signal(signal.SIGPROF, before)
     assert table[-1, 0] == -1
     assert np.float64(1e-300) * 1e-10 > 0  # subnormal numbers are back
+
+
+@pytest.mark.parametrize("isa", list(ENGINES)[1:])
+@pytest.mark.parametrize(("n_states", "n"), [(8, 600_000), (70, 30_000)])
+def test_a_search_for_nodes_stops_where_paths_never_merge(isa, n_states, n, monkeypatch):
+    def stop():
+        raise KeyboardInterrupt
+
+    model = hs.HMM(np.roll(np.eye(n_states), 1, axis=1), hs.Gaussian(np.zeros(n_states), 1))
+    with hs.config(**ENGINES[isa]):
+        recursion = prepared_trellis(Request(observe(model, [0.0], None)), 1)[1]
+    monkeypatch.setattr("hmmseg._backend.compiled.kernels.stop_if_abandoned", stop)
+    with pytest.raises(KeyboardInterrupt):
+        recursion.find_nodes(np.zeros((n, n_states)), 2**62, True)

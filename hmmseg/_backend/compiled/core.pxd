@@ -128,9 +128,9 @@ cdef extern from "hmmseg.h" nogil:
                             double *next_enter, double *previous_leave,
                             hmmseg_path path, double *best_scores, size_t n_best) noexcept nogil
         size_t (*nodes_bytes)(size_t n_states, size_t length) noexcept nogil
-        size_t (*find_nodes)(const hmmseg_chain *chain, size_t length, const double *best_scores,
-                             size_t max_order, int is_end, void *work,
-                             hmmseg_nodes *nodes) noexcept nogil
+        int64_t (*find_nodes)(const hmmseg_chain *chain, size_t length, const double *best_scores,
+                              size_t max_order, int is_end, void *work, hmmseg_nodes *nodes,
+                              hmmseg_interrupt interrupt) noexcept nogil
         size_t (*scan_bytes)(size_t n_states, size_t max_length) noexcept nogil
         void (*scan)(size_t n_states, const double *entries, size_t length, const double *scores,
                      const int32_t *path, size_t max_length, size_t n_starts, void *work,

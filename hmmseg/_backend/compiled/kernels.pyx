@@ -207,7 +207,8 @@ cdef class MaxPlus(Chain):
 
     def find_nodes(self, best_scores, size_t max_order, bint is_end):
         cdef Loan loan = Loan.__new__(Loan)
-        cdef size_t length = len(best_scores), capacity = length + self.n_states, n_done
+        cdef size_t length = len(best_scores), capacity = length + self.n_states
+        cdef int64_t n_done
         cdef const double *rows = loan.required(best_scores, length * self.n_states, READ)
         positions, orders, strong_orders = empty((3, capacity), np.int64)
         states = empty(capacity, INT32)
@@ -218,9 +219,11 @@ cdef class MaxPlus(Chain):
         nodes.strong_orders = loan.int64s(strong_orders, capacity, PyBUF_WRITABLE)
         nodes.states = loan.int32s(states, capacity, PyBUF_WRITABLE)
         cdef void *work = loan.work(self.kernels.nodes_bytes(self.n_states, length))
+        cdef hmmseg_interrupt interrupt = loan.interrupt()
         with nogil:
             n_done = self.kernels.find_nodes(self.chain, length, rows, max_order, is_end, work,
-                                             &nodes)
+                                             &nodes, interrupt)
+        loan.check(n_done)
         found = slice(nodes.count)
         return FoundNodes(n_done, positions[found], states[found], orders[found],
                           strong_orders[found])
